@@ -1,0 +1,48 @@
+"""One step of gradient descent, as every agent with a network takes it."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from rljax.clock import Clock
+from rljax.config import Real
+from rljax.networks.heads import Params
+from rljax.schedules import Rate, value_at
+
+Optimizer = Callable[[Any], optax.GradientTransformation]
+"""An optax factory, from a learning rate to a transformation."""
+
+
+class Descends(Protocol):
+    @property
+    def optimizer(self) -> Optimizer: ...
+    @property
+    def learning_rate(self) -> Rate: ...
+    @property
+    def max_grad_norm(self) -> Real | None: ...
+
+
+def check_optimizer(name: str, value: Any) -> Optimizer:
+    if not callable(value):
+        raise TypeError(
+            f"{name} must be a function of the learning rate, such as optax.adam or "
+            f"functools.partial(optax.sgd, momentum=0.9), but got {type(value).__name__}."
+        )
+    return value
+
+
+def init(agent: Descends, params: Params) -> optax.OptState:
+    return agent.optimizer(value_at(agent.learning_rate, 0)).init(params)
+
+
+def step(
+    agent: Descends, params: Params, opt_state: optax.OptState, grads: Params, clock: Clock
+) -> tuple[Params, optax.OptState]:
+    if agent.max_grad_norm is not None:
+        scale = jnp.minimum(1, agent.max_grad_norm / optax.tree.norm(grads))
+        grads = jax.tree.map(lambda grad: grad * scale.astype(grad.dtype), grads)
+    updates, opt_state = agent.optimizer(value_at(agent.learning_rate, clock)).update(grads, opt_state, params)
+    return optax.apply_updates(params, updates), opt_state

@@ -1,0 +1,157 @@
+"""Settings: frozen pytrees of hyperparameters, checked and tidied when they are made."""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Self, dataclass_transform
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+Real = float | Float[Array, ""]
+Check = Callable[[str, Any], Any]
+"""Takes a setting's name and value; returns the value in tidy form, or raises."""
+
+INT32_MAX = 2**31 - 1
+
+
+def is_traced(tree: Any) -> bool:
+    """Tell whether any leaf is unknown because a JAX transformation is running."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Word the complaint about an unknown name, with the nearest known one."""
+    by_lower_case = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    if nearest:
+        return f"Unknown {kind} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?"
+    return f"Unknown {kind} {name!r}. Choose from: {', '.join(by_lower_case.values())}."
+
+
+def check_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """Return the known spelling of `name`, whatever its letter case."""
+    known = list(known)
+    matches = [option for option in known if option.lower() == str(name).lower()]
+    if not matches:
+        raise ValueError(unknown(kind, name, known))
+    return str(name) if name in matches else matches[0]
+
+
+def _check_number(name: str, value: Any) -> None:
+    array = value if isinstance(value, jax.Array) else np.asarray(value)
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be a number, but got {value!r}.")
+    if array.ndim:
+        raise ValueError(
+            f"{name} must be one number, but got shape {array.shape}. "
+            "To try several values, jax.vmap a function that takes one."
+        )
+
+
+def check_real(name: str, value: Any, low: float = 0, high: float = math.inf, *, above: bool = False) -> Real:
+    """Check for a finite number from `low` (or `above` it) to `high`. A traced one passes unseen."""
+    _check_number(name, value)
+    if is_traced(value):
+        return value
+    number = float(value)
+    if not (math.isfinite(number) and low <= number <= high) or (above and number == low):
+        interval = f"{'(' if above or low == -math.inf else '['}{low:g}, {high:g}"
+        raise ValueError(f"{name} must be in {interval}{')' if high == math.inf else ']'}, but got {value}.")
+    return number
+
+
+check_fraction = partial(check_real, high=1)
+check_positive = partial(check_real, above=True)
+
+
+def check_count(name: str, value: Any, low: int = 1, high: int = INT32_MAX) -> int:
+    """Check for a whole number from `low` to `high`; `1e5` is one."""
+    if is_traced(value):
+        raise TypeError(f"{name} shapes the compiled program, so it cannot be traced. Pass a Python integer.")
+    _check_number(name, value)
+    if not (math.isfinite(value) and value == int(value) and int(value) >= low):
+        raise ValueError(f"{name} must be a whole number of at least {low}, but got {value}.")
+    if int(value) > high:
+        raise ValueError(f"{name} must be at most {high:,}, but got {value}.")
+    return int(value)
+
+
+def check_switch(name: str, value: Any) -> bool:
+    if np.ndim(value) or value not in (True, False):
+        raise TypeError(f"{name} must be True or False, but got {value!r}.")
+    return bool(value)
+
+
+def setting(default: Any, check: Check | None = None, *, static: bool, optional: bool = False) -> Any:
+    """Declare a field. A static one selects the compiled program; the others are pytree leaves."""
+    metadata = {"check": check, "static": static, "optional": optional or default is None}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def static(default: Any = dataclasses.MISSING, check: Check | None = None) -> Any:
+    return setting(default, check, static=True)
+
+
+def real(default: Any = dataclasses.MISSING, check: Check = check_real, *, optional: bool = False) -> Any:
+    return setting(default, check, static=False, optional=optional)
+
+
+def fraction(default: float) -> Any:
+    return real(default, check_fraction)
+
+
+def count(default: int | None, low: int = 1) -> Any:
+    return static(default, partial(check_count, low=low))
+
+
+def choice(default: str, *others: str) -> Any:
+    return static(default, partial(check_name, known=(default, *others)))
+
+
+@dataclass_transform(frozen_default=True)
+class Settings:
+    """A frozen dataclass and pytree whose fields are checked when it is made or `replace`d.
+
+    JAX rebuilds pytrees around tracers, axis numbers and placeholders, so unflattening checks nothing.
+    """
+
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=kw_only)(cls)
+        fixed = [field.name for field in _fields(cls) if field.metadata.get("static")]
+        leaves = [field.name for field in _fields(cls) if field.name not in fixed]
+
+        def flatten(settings: Settings) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+            children = [(jax.tree_util.GetAttrKey(name), getattr(settings, name)) for name in leaves]
+            return children, tuple(getattr(settings, name) for name in fixed)
+
+        def unflatten(fixed_values: tuple[Any, ...], children: Iterable[Any]) -> Settings:
+            settings = object.__new__(cls)
+            vars(settings).update(zip(fixed + leaves, (*fixed_values, *children), strict=True))
+            return settings
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        names = [field.name for field in _fields(cls)]
+        for name in given:
+            if name not in names:
+                raise TypeError(unknown(f"{cls.__name__} setting", name, names))
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for field in _fields(type(self)):
+            check, value = field.metadata.get("check"), vars(self).get(field.name)
+            if check and not (value is None and field.metadata["optional"]):
+                vars(self)[field.name] = check(field.name, value)
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a checked copy with some settings changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def _fields(cls: Any) -> tuple[dataclasses.Field[Any], ...]:
+    return dataclasses.fields(cls)

@@ -1,0 +1,96 @@
+"""The three compiled programs that take a group of seeds from start to score."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, Key, UInt32
+
+from rljax.agents.protocol import Agent, State
+from rljax.clock import Clock
+from rljax.envs import Env
+from rljax.faults import Faults
+from rljax.keys import drawing
+from rljax.loop import Run, evaluate
+from rljax.loop.metrics import Measure, Totals
+from rljax.loop.run import advance, start
+
+Score = Callable[[Key[Array, ""], Run], Float[Array, ""]]
+
+_EVALUATION_STREAM = 1
+
+
+class Shared(NamedTuple):
+    """The parts of a run that all seeds have in common. They stay unbatched."""
+
+    agent: Agent
+    env: Env
+    clock: Clock
+
+
+class Final(NamedTuple):
+    """What is kept of each seed."""
+
+    score: Float[Array, " seeds"]
+    cut_short: Int[Array, " seeds"]
+    faults: Faults
+    acting_state: State
+
+
+def _own_part(run: Run) -> Run:
+    return run.replace(**dict.fromkeys(Shared._fields))
+
+
+@partial(jax.jit, static_argnames="measure")
+def _start(seeds: UInt32[Array, " seeds"], shared: Shared, measure: Measure | None) -> Run:
+    def one(seed: Array) -> Run:
+        return _own_part(start(jax.random.key(seed), shared.agent, shared.env, None, measure))
+
+    return jax.vmap(one)(seeds)
+
+
+@partial(jax.jit, donate_argnames="runs")
+def _advance(runs: Run, shared: Shared, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
+    def one(run: Run) -> tuple[Run, Totals]:
+        run, totals = advance(run.replace(**shared._asdict()), blocks)
+        return _own_part(run), totals
+
+    return jax.vmap(one)(runs)
+
+
+@partial(jax.jit, static_argnames=("episodes", "score"))
+def _finish(runs: Run, shared: Shared, episodes: int, score: Score | None) -> Final:
+    def one(run: Run) -> Final:
+        run = run.replace(**shared._asdict())
+        key = jax.random.fold_in(run.key, _EVALUATION_STREAM)
+        if score is None:
+            played = evaluate(key, run, episodes=episodes)
+            return Final(played.returns.mean(), played.cut_short.sum(), run.faults | played.faults, run.policy.state)
+        value = jnp.asarray(drawing(lambda key: score(key, run), key), jnp.float32)
+        if value.shape:
+            raise ValueError(f"score must return one number, but gave shape {value.shape}.")
+        return Final(value, jnp.int32(0), run.faults, run.policy.state)
+
+    return jax.vmap(one)(runs)
+
+
+class Programs:
+    """Traces all three, so that any misuse shows first, and then compiles them side by side.
+
+    JAX caches both steps, so equal settings compile once.
+    """
+
+    def __init__(
+        self, pool: Executor, width: int, shared: Shared, measure: Measure | None, episodes: int, score: Score | None
+    ) -> None:
+        starting = _start.trace(np.zeros(width, np.uint32), shared, measure)
+        advancing = _advance.trace(starting.out_info, shared, np.int32(0))
+        finishing = _finish.trace(starting.out_info, shared, episodes, score)
+        self.runs: Any = starting.out_info
+        self.advance, self.start, self.finish = (
+            pool.submit(traced.lower().compile) for traced in (advancing, starting, finishing)
+        )

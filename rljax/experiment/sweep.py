@@ -1,0 +1,128 @@
+"""Many seeds in one call."""
+
+import math
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import UInt32
+
+from rljax import envs, placement
+from rljax.agents.protocol import Agent, block_size
+from rljax.clock import Clock
+from rljax.config import check_count, check_switch, is_traced
+from rljax.experiment.programs import Final, Programs, Score, Shared
+from rljax.experiment.results import Results
+from rljax.faults import DivergenceWarning
+from rljax.keys import MAX_SEED
+from rljax.loop import Policy, budget, metrics
+from rljax.loop.metrics import Measure, Totals
+
+_PROGRESS_TICKS = 50
+
+
+def sweep(
+    agent: Agent,
+    env: Any,
+    *,
+    seeds: int | Sequence[int],
+    steps: int | float,
+    reports: int = budget.DEFAULT_REPORTS,
+    eval_episodes: int = 32,
+    measure: Measure | None = None,
+    score: Score | None = None,
+    progress: bool = True,
+) -> Results:
+    """Train one run for each seed, on every core, and score its final policy. Blocks until done.
+
+    Args:
+        agent: Any agent.
+        env: Anything that `rljax.envs.make` takes.
+        seeds: How many seeds, counted from 0, or a list of them. Seed s is the run `train(s, ...)`.
+        steps: Each seed's budget, as in `train`.
+        reports: As in `train`.
+        eval_episodes: Greedy episodes whose mean return is a seed's score.
+        measure: As in `train`.
+        score: `score(key, run)` gives a seed's score instead.
+        progress: Whether to draw a progress bar on standard error.
+
+    A seed with a fault is flagged in `results.faults` and scores NaN; the others are untouched.
+    """
+    block, env, seed_numbers = block_size(agent), envs.make(env), _seed_numbers(seeds)
+    windows, eval_episodes = budget.windows(steps, block, reports), check_count("eval_episodes", eval_episodes)
+    if is_traced((agent, env)):
+        raise TypeError("sweep runs on the host. Under jax.jit or jax.vmap, call rljax.train.")
+    report_steps = np.cumsum(windows, dtype=np.int64) * block
+    total = int(report_steps[-1])
+    groups = placement.into_groups(seed_numbers)
+    shared = jax.device_put(Shared(agent, env, Clock.at(0)))
+    # A long window is trained in several calls, so that the bar moves and Ctrl-C is heard.
+    longest_call = math.ceil(total / block / _PROGRESS_TICKS)
+
+    def train_group(group: np.ndarray, stop: threading.Event) -> tuple[Totals, Final] | None:
+        runs, done, by_window = programs.start.result()(group, shared), 0, []
+        for window in windows.tolist():
+            parts = []
+            for first in range(0, window, longest_call):
+                if stop.is_set():
+                    return None
+                blocks = min(longest_call, window - first)
+                now = shared._replace(clock=Clock.at(done))
+                runs, totals = programs.advance.result()(runs, now, np.int32(blocks))
+                parts.append(jax.device_get(totals))
+                done += blocks * block
+                tick(blocks * block)
+            by_window.append(jax.tree.map(lambda *xs: np.sum(xs, axis=0, dtype=np.float64), *parts))
+        final = programs.finish.result()(runs, shared._replace(clock=Clock.at(done)))
+        return jax.tree.map(lambda *xs: np.stack(xs, axis=1), *by_window), jax.device_get(final)
+
+    with ThreadPoolExecutor(placement.workers()) as compilers:
+        programs = Programs(compilers, groups.shape[1], shared, measure, eval_episodes, score)
+        with _progress_bar(type(agent).__name__, total * len(groups), check_switch("progress", progress)) as tick:
+            by_group = placement.run_groups(train_group, list(groups))
+
+    totals, final = jax.tree.map(lambda *xs: np.concatenate(xs)[None, : len(seed_numbers)], *by_group)
+    faults = final.faults.replace(non_finite=final.faults.non_finite | ~np.isfinite(final.score))
+    with np.errstate(invalid="ignore"):
+        curves = {name: curve.astype(np.float32) for name, curve in metrics.report(totals).items()}
+    results = Results(
+        seeds=seed_numbers.astype(np.int64),
+        scores=np.where(faults.any(), np.nan, final.score),
+        metrics=curves,
+        report_steps=report_steps,
+        faults=faults,
+        cut_short=final.cut_short,
+        policies=Policy(agent, final.acting_state, Clock.at(total), env.spec),
+    )
+    if faults:
+        message = f"{faults.any().sum()} of {len(seed_numbers)} seeds have no score: {', '.join(faults.names())}."
+        warnings.warn(message, DivergenceWarning if faults.non_finite.any() else RuntimeWarning, stacklevel=2)
+    return results
+
+
+def _seed_numbers(seeds: Any) -> UInt32[np.ndarray, " seeds"]:
+    if np.ndim(seeds) == 0:
+        return np.arange(check_count("seeds", seeds), dtype=np.uint32)
+    numbers = [check_count("each seed", seed, 0, MAX_SEED) for seed in seeds]
+    if not numbers or len(set(numbers)) < len(numbers):
+        raise ValueError(f"seeds must be a count or a list of distinct numbers, but got {numbers}.")
+    return np.array(numbers, np.uint32)
+
+
+@contextmanager
+def _progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
+    if not shown:
+        yield lambda steps: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    columns = *Progress.get_default_columns(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)

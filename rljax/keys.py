@@ -1,0 +1,58 @@
+"""Random keys: accepting a user's, and deriving a run's."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Key
+
+from rljax.clock import Clock
+from rljax.config import check_count, is_traced
+
+Seed = int | np.integer | np.ndarray | Array
+"""An integer, a typed key or a raw key."""
+
+MAX_SEED = 2**32 - 1
+
+T = TypeVar("T")
+
+
+def as_key(seed: Seed) -> Key[Array, ""]:
+    """Return `seed` as one typed key; 7, `jax.random.key(7)` and `jax.random.PRNGKey(7)` are the same."""
+    if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        key = seed
+    elif not isinstance(seed, int | float | np.generic | np.ndarray | jax.Array):
+        raise TypeError(f"The first argument must be a random key or a seed, but got {type(seed).__name__}.")
+    elif np.ndim(seed) == 0:
+        return jax.random.key(seed if is_traced(seed) else np.uint32(check_count("seed", seed, 0, MAX_SEED)))
+    elif np.shape(seed) == (2,) and np.result_type(seed) == np.uint32:
+        key = jax.random.wrap_key_data(jnp.asarray(seed))
+    else:
+        key = jnp.asarray(seed)
+    if key.shape:
+        raise ValueError(f"Pass one key, not shape {key.shape}. For many seeds use rljax.sweep or jax.vmap.")
+    return key
+
+
+def fast_key(key: Key[Array, ""]) -> Key[Array, ""]:
+    """Derive a Philox key. On CPU its draws fuse into one kernel, where each Threefry draw is a loop."""
+    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="philox4x32")
+
+
+def key_at(key: Key[Array, ""], clock: Clock) -> Key[Array, ""]:
+    """Return a `fast_key`'s own key for one moment. Distinct Philox keys give independent streams."""
+    return jax.random.wrap_key_data(jax.random.key_data(key) ^ jnp.stack(clock), impl="philox4x32")
+
+
+def drawing(function: Callable[[Key[Array, "*batch"]], T], key: Key[Array, "*batch"]) -> T:
+    """Call a user's function with a `fast_key`, or with its Threefry twin if a sampler needs that.
+
+    `jax.random.poisson` is one that does. The choice is made once, while tracing.
+    """
+    try:
+        return function(key)
+    except NotImplementedError:
+        data: Any = jax.random.key_data(key)
+        return function(jax.random.wrap_key_data(data, impl="threefry2x32"))

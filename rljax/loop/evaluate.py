@@ -1,0 +1,68 @@
+"""Scoring a fixed policy."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Key
+
+from rljax.clock import Clock
+from rljax.config import check_count, check_switch
+from rljax.envs import Env
+from rljax.envs.protocol import strongly_typed
+from rljax.faults import Faults
+from rljax.keys import Seed, as_key, fast_key, key_at
+from rljax.loop import rollout, subject
+from rljax.loop.subject import AnyPolicy
+
+DEFAULT_MAX_STEPS = 10_000
+
+
+class Episodes(NamedTuple):
+    returns: Float[Array, " episodes"]
+    """Undiscounted."""
+    lengths: Int[Array, " episodes"]
+    cut_short: Bool[Array, " episodes"]
+    """The episode was still going at `max_steps`. The environment's own time-out is a proper end."""
+    faults: Faults
+
+
+def evaluate(
+    key: Seed, policy: Any, env: Any = None, *, episodes: int = 100, explore: bool = False, max_steps: int | None = None
+) -> Episodes:
+    """Play one episode in each of `episodes` environments, so that short ones count no more than long ones.
+
+    Args:
+        key: A random key or an integer seed.
+        policy: A run, a run's `policy`, or a function `(key, obs) -> action` for one observation.
+        env: Anything that `rljax.envs.make` takes; by default the run's own.
+        episodes: How many to play.
+        explore: Whether to act as in training, rather than greedily.
+        max_steps: Where to cut an episode short: by default 10,000 steps, or the time limit if longer.
+    """
+    key, (policy, env) = as_key(key), subject.resolve(policy, env)
+    if max_steps is None:
+        max_steps = max(env.spec.time_limit or 0, DEFAULT_MAX_STEPS)
+    episodes, max_steps = check_count("episodes", episodes), check_count("max_steps", max_steps)
+    played = _play(key, policy, env, max_steps, episodes, check_switch("explore", explore))
+    played.faults.report(played)
+    return played
+
+
+@partial(jax.jit, static_argnames=("n", "explore"))
+def _play(key: Key[Array, ""], policy: AnyPolicy, env: Env, max_steps: int, n: int, explore: bool) -> Episodes:
+    reset_key, play_key = jax.random.split(fast_key(key))
+    act, memory = partial(policy.act, explore=explore), policy.initial_memory(n)
+
+    def step(carry: tuple[Array, rollout.Streams, Episodes]) -> tuple[Array, rollout.Streams, Episodes]:
+        time, streams, (returns, lengths, playing, faults) = carry
+        keys = jax.random.split(key_at(play_key, Clock.at(time)), 1 + n)
+        streams, transition = rollout.step(streams, keys, env, act, memory)
+        returns += jnp.where(playing, transition.reward, 0)
+        faults |= rollout.find_faults(transition, env.spec)
+        return time + 1, streams, Episodes(returns, lengths + playing, playing & ~transition.ended, faults)
+
+    unplayed = Episodes(jnp.zeros(n, jnp.float32), jnp.zeros(n, jnp.int32), jnp.ones(n, bool), strongly_typed(Faults()))
+    carry = jnp.int32(0), rollout.reset(reset_key, env, n, memory), unplayed
+    return jax.lax.while_loop(lambda carry: (carry[0] < max_steps) & carry[2].cut_short.any(), step, carry)[2]

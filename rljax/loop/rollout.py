@@ -1,0 +1,83 @@
+"""Stepping a batch of environments under a policy: the part that all the loops share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Key
+
+from rljax import spaces
+from rljax.envs import Env, Situation
+from rljax.faults import Faults, has_non_finite
+from rljax.keys import drawing
+from rljax.spaces import Discrete
+from rljax.types import Decision, Memory, Spec, Transition
+
+Act = Callable[..., Decision]
+"""Called as act(key, obs, allowed=, memory=)."""
+
+
+class Streams(NamedTuple):
+    """N environments, each somewhere in an episode."""
+
+    situation: Situation
+    memory: Memory
+    first: Bool[Array, " N"]
+
+
+def reset(key: Key[Array, ""], env: Env, n: int, initial_memory: Memory) -> Streams:
+    situation = drawing(jax.vmap(env.reset), jax.random.split(key, n))
+    spec = env.spec
+    if spaces.batch_shape(spec.observation_space, situation.obs) != (n,):
+        shapes = jax.tree.map(lambda x: x.shape[1:], situation.obs)
+        raise ValueError(f"The observation space is {spec.observation_space}, but reset gave shape {shapes}.")
+    mask_shape = None if situation.allowed is None else situation.allowed.shape[1:]
+    expected = (spec.action_space.n,) if spec.masked and isinstance(spec.action_space, Discrete) else None
+    if mask_shape != expected:
+        raise ValueError(f"By the spec, the action mask's shape is {expected}, but reset gave {mask_shape}.")
+    return Streams(situation, initial_memory, jnp.ones(n, bool))
+
+
+def step(
+    streams: Streams, keys: Key[Array, " 1+N"], env: Env, act: Act, initial_memory: Memory
+) -> tuple[Streams, Transition]:
+    """Take one step in every environment. The first key is the policy's."""
+    (state, obs, allowed), memory, first = streams
+    decision = drawing(lambda key: act(key, obs, allowed=allowed, memory=memory), keys[0])
+    action = _check_actions(decision.action, env.spec, len(first))
+    situation, outcome = drawing(lambda keys: jax.vmap(env.step)(keys, state, action), keys[1:])
+    transition = Transition(obs, action, decision.log_prob, first=first, allowed=allowed, **outcome._asdict())
+
+    def forget(fresh: Array, carried: Array) -> Array:
+        return jnp.where(transition.ended.reshape(-1, *[1] * (carried.ndim - 1)), fresh, carried)
+
+    return Streams(situation, jax.tree.map(forget, initial_memory, decision.memory), transition.ended), transition
+
+
+def _check_actions(action: Any, spec: Spec, n: int) -> Array:
+    space = spec.action_space
+    if jnp.shape(action) != (n, *space.shape):
+        raise ValueError(f"Actions for {space} must have shape {(n, *space.shape)}, but got {jnp.shape(action)}.")
+    if not isinstance(space, Discrete):
+        return action.astype(jnp.float32)
+    if jnp.issubdtype(action.dtype, jnp.floating):
+        raise TypeError(f"Actions for {space} must be integers, but got {action.dtype}.")
+    return action.astype(jnp.int32)
+
+
+def find_faults(steps: Transition, spec: Spec) -> Faults:
+    """Look for faults in transitions with any leading axes."""
+    illegal = spaces.out_of_range(spec.action_space, steps.action)
+    stuck: Any = False
+    if steps.allowed is not None and steps.next_allowed is not None:
+        chosen = steps.action[..., None] == jnp.arange(steps.allowed.shape[-1])
+        illegal |= (chosen & ~steps.allowed).any(-1) & steps.allowed.any(-1)
+        stuck = ~steps.allowed.any(-1) | ~(steps.next_allowed.any(-1) | steps.terminated)
+    outside = (spaces.out_of_range(spec.observation_space, obs) for obs in (steps.obs, steps.next_obs))
+    return Faults(
+        non_finite=has_non_finite((steps.obs, steps.action, steps.reward)),
+        no_legal_action=jnp.any(stuck),
+        illegal_action=jnp.any(illegal),
+        bad_observation=jnp.any(next(outside) | (next(outside) & ~steps.terminated)),
+    )

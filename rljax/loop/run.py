@@ -1,0 +1,125 @@
+"""A training run: all its state, how it starts, and how it moves on by some blocks."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, Key
+
+from rljax.agents import protocol
+from rljax.agents.protocol import Agent, State
+from rljax.clock import Clock
+from rljax.envs import Env
+from rljax.envs.protocol import strongly_typed
+from rljax.faults import Faults, has_non_finite
+from rljax.keys import drawing, fast_key, key_at
+from rljax.loop import metrics, rollout
+from rljax.loop.metrics import Measure, Scoreboard, Tally, Totals
+from rljax.loop.policy import Policy
+from rljax.loop.rollout import Streams
+from rljax.types import Transition
+
+
+class Run(struct.PyTreeNode):
+    """Everything that training made, and everything that `resume` needs to go on."""
+
+    agent: Agent
+    env: Env
+    state: State
+    """The agent's state."""
+    clock: Clock
+    faults: Faults
+    key: Key[Array, ""]
+    streams: Streams
+    scoreboard: Scoreboard
+    measure: Measure | None = struct.field(pytree_node=False)
+    metrics: dict[str, Float[Array, "reports ..."]] = struct.field(default_factory=dict)
+    """One value for each report window of the latest call."""
+    report_clocks: Clock | None = None
+
+    @property
+    def steps(self) -> Any:
+        """Environment steps taken since the run began."""
+        return self.clock.read()
+
+    @property
+    def report_steps(self) -> Any:
+        """The value of `steps` at the end of each report window."""
+        return self.report_clocks and self.report_clocks.read()
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.agent, protocol.for_acting(self.agent, self.state), self.clock, self.env.spec)
+
+    def __repr__(self) -> str:
+        return f"Run({type(self.agent).__name__}, steps={self.steps}, metrics={list(self.metrics)})"
+
+
+def start(key: Key[Array, ""], agent: Agent, env: Env, state: State, measure: Measure | None) -> Run:
+    init_key, reset_key, run_key = jax.random.split(fast_key(key), 3)
+    fresh = strongly_typed(drawing(lambda key: agent.init(key, env.spec), init_key))
+    if state is not None:
+        _check_same_types(state, fresh, "state does not fit this agent and environment")
+    return Run(
+        agent=agent,
+        env=env,
+        state=fresh if state is None else strongly_typed(state),
+        clock=Clock.at(0),
+        faults=strongly_typed(Faults()),
+        key=run_key,
+        streams=rollout.reset(reset_key, env, agent.num_envs, protocol.initial_memory(agent, agent.num_envs)),
+        scoreboard=Scoreboard.blank(agent.num_envs),
+        measure=measure,
+    )
+
+
+def advance(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
+    """Train for a number of blocks, which may be traced, and total their metrics."""
+    like = jax.eval_shape(_one_block, run)[1]
+
+    def body(_: Any, carry: tuple[Run, Tally]) -> tuple[Run, Tally]:
+        run, totals = _one_block(carry[0])
+        return run, carry[1].add(totals)
+
+    run, tally = jax.lax.fori_loop(0, blocks, body, (run, Tally.blank(like)))
+    diverged = Faults(non_finite=has_non_finite(protocol.for_acting(run.agent, run.state)))
+    return run.replace(faults=run.faults | diverged), tally.totals(like)
+
+
+@jax.jit  # So that asking for its shapes and calling it share one trace.
+def _one_block(run: Run) -> tuple[Run, Totals]:
+    agent, env = run.agent, run.env
+    keys = jax.random.split(key_at(run.key, run.clock), 1 + agent.unroll * (1 + agent.num_envs))
+    initial_memory = protocol.initial_memory(agent, agent.num_envs)
+
+    def step(carry: tuple[Streams, Scoreboard, Clock], keys: Array) -> tuple[Any, tuple[Transition, Scoreboard]]:
+        streams, scoreboard, clock = carry
+
+        def act(key: Array, obs: Any, **context: Any) -> Any:
+            return agent.act(run.state, key, obs, clock, explore=True, **context)
+
+        streams, transition = rollout.step(streams, keys, env, act, initial_memory)
+        scoreboard, so_far = scoreboard.record(transition)
+        return (streams, scoreboard, clock.after(agent.num_envs)), (transition, so_far)
+
+    carry = run.streams, run.scoreboard, run.clock
+    (streams, scoreboard, clock), (block, so_far) = jax.lax.scan(step, carry, keys[1:].reshape(agent.unroll, -1))
+    state, learnt = drawing(lambda key: agent.learn(run.state, key, block, run.clock, memory=run.streams.memory), keys[0])
+    _check_same_types(state, run.state, f"{type(agent).__name__}.learn must keep the state's shapes and dtypes")
+
+    faults, learnt = run.faults | rollout.find_faults(block, env.spec), dict(learnt)
+    faults |= learnt.pop("faults", Faults())
+    totals = metrics.merge(metrics.episode_metrics(so_far, block), learnt, metrics.measured(run.measure, state, block))
+    return run.replace(state=strongly_typed(state), clock=clock, faults=faults, streams=streams, scoreboard=scoreboard), totals
+
+
+def _check_same_types(given: State, expected: State, complaint: str) -> None:
+    def types(tree: State) -> dict[str, str]:
+        leaves = jax.tree.leaves_with_path(tree)
+        return {jax.tree_util.keystr(path): f"{jnp.result_type(x)}{list(jnp.shape(x))}" for path, x in leaves}
+
+    found, due = types(given), types(expected)
+    for path in {**due, **found}:
+        if found.get(path) != due.get(path):
+            raise ValueError(f"{complaint}: state{path} is {found.get(path, 'missing')}, not {due.get(path, 'absent')}.")

@@ -1,0 +1,69 @@
+"""Distributions over actions, with the one interface that policy gradients need."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from rljax.keys import Seed, as_key
+from rljax.ops import policies
+from rljax.ops.arrays import check_same_shape, floats, masked
+from rljax.types import Mask
+
+_LOG_SQRT_2PI = math.log(2 * math.pi) / 2
+
+
+class Categorical(NamedTuple):
+    """The softmax of `logits` over the allowed actions."""
+
+    logits: Float[Array, "*batch A"]
+    allowed: Mask = None
+
+    @property
+    def probs(self) -> Float[Array, "*batch A"]:
+        return policies.softmax(self.logits, allowed=self.allowed)
+
+    def _scores(self) -> Float[Array, "*batch A"]:
+        policies.check_some_allowed(self.allowed)
+        return masked(floats(self.logits), self.allowed)
+
+    def sample(self, key: Seed) -> Int[Array, "*batch"]:
+        return jax.random.categorical(as_key(key), self._scores()).astype(jnp.int32)
+
+    def mode(self, key: Seed) -> Int[Array, "*batch"]:
+        """Return a likeliest action; `key` breaks ties."""
+        return policies.sample(key, policies.greedy(self.logits, self.allowed))
+
+    def log_prob(self, action: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
+        return policies.pick(jax.nn.log_softmax(self._scores()), action)
+
+    def entropy(self) -> Float[Array, "*batch"]:
+        log_probs = jax.nn.log_softmax(self._scores())
+        return -jnp.sum(jnp.exp(log_probs) * jnp.where(log_probs == -jnp.inf, 0, log_probs), axis=-1)
+
+
+class Gaussian(NamedTuple):
+    """Independent normal draws. An action spans the axes of `log_std`, which the whole batch shares."""
+
+    mean: Float[Array, "*batch_and_action"]
+    log_std: Float[Array, "*action"]
+
+    def sample(self, key: Seed) -> Float[Array, "*batch_and_action"]:
+        mean = floats(self.mean)
+        return mean + jnp.exp(floats(self.log_std)) * jax.random.normal(as_key(key), mean.shape, mean.dtype)
+
+    def mode(self, key: Seed | None = None) -> Float[Array, "*batch_and_action"]:
+        return floats(self.mean)
+
+    def log_prob(self, action: Float[Array, "*batch_and_action"]) -> Float[Array, "*batch"]:
+        action, mean, log_std = floats(action), floats(self.mean), floats(self.log_std)
+        check_same_shape(action=action, mean=mean)
+        return self._over_action(-(((action - mean) * jnp.exp(-log_std)) ** 2) / 2 - log_std - _LOG_SQRT_2PI)
+
+    def entropy(self) -> Float[Array, "*batch"]:
+        return self._over_action(jnp.zeros_like(floats(self.mean)) + floats(self.log_std) + _LOG_SQRT_2PI + 0.5)
+
+    def _over_action(self, terms: Float[Array, "*batch_and_action"]) -> Float[Array, "*batch"]:
+        return terms.sum(tuple(range(-floats(self.log_std).ndim, 0)))

@@ -1,0 +1,44 @@
+"""Independent runs, split into groups of one width and spread over the cores."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Shaped
+
+T = TypeVar("T")
+
+_CPU_WIDTH = 8  # Wide enough to share each kernel's overhead, narrow enough to stay in cache.
+
+
+def workers() -> int:
+    """Count the groups to run at once. XLA's own threads barely help small networks, so each core gets one."""
+    if jax.default_backend() != "cpu":
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def into_groups(runs: Shaped[np.ndarray, " runs"]) -> Shaped[np.ndarray, "groups width"]:
+    """Split runs evenly among the workers. The last group is padded, so that one program serves them all."""
+    widest = _CPU_WIDTH if jax.default_backend() == "cpu" else len(runs)
+    rounds = math.ceil(len(runs) / (widest * workers()))
+    width = math.ceil(len(runs) / (rounds * workers()))
+    return np.pad(runs, (0, -len(runs) % width), mode="edge").reshape(-1, width)
+
+
+def run_groups(work: Callable[[np.ndarray, threading.Event], T], groups: Sequence[np.ndarray]) -> list[T]:
+    """Call `work(group, stop)` on host threads. After an error or Ctrl-C, `stop` asks the rest to return."""
+    stop, pool = threading.Event(), ThreadPoolExecutor(workers())
+    try:
+        futures = [pool.submit(work, group, stop) for group in groups]
+        for future in as_completed(futures):
+            future.result()
+        return [future.result() for future in futures]
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,42 @@
+"""Learning curves."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def curve(
+    steps: Any,
+    mean: Any,
+    low: Any,
+    high: Any,
+    *,
+    label: str,
+    ylabel: str,
+    title: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """Draw a line within its band, on `ax` or on a new figure. The line bridges missing values."""
+    from matplotlib import pyplot, ticker
+
+    if ax is None:
+        figure, ax = pyplot.subplots(figsize=(7, 4), layout="constrained")
+        pyplot.close(figure)  # The caller owns it: pyplot would keep it alive, and show it twice in a notebook.
+    present = np.isfinite(mean)
+    steps, mean, low, high = (np.asarray(values)[present] for values in (steps, mean, low, high))
+    (line,) = ax.plot(steps, mean, label=label, marker="o" if len(steps) == 1 else None)
+    ax.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.set_xlabel("environment steps")
+    ax.set_ylabel(ylabel, parse_math=False)
+    if title is not None:
+        ax.set_title(title, parse_math=False)
+    ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.3)
+    for text in ax.legend(frameon=False).get_texts():
+        text.set_parse_math(False)
+    return cast("Figure", ax.figure)

@@ -1,0 +1,56 @@
+"""A first-in, first-out memory with uniform sampling."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Int, PyTree
+
+from rljax.config import check_count, is_traced
+from rljax.keys import Seed, as_key
+from rljax.replay.packing import Layout, Rows
+
+
+class Ring(struct.PyTreeNode):
+    """The latest `capacity` records. Adding and sampling take time that does not depend on the capacity.
+
+    Keep a ring out of `cond` and `where`, which would copy it.
+    """
+
+    rows: Rows
+    head: Int[Array, ""]
+    size: Int[Array, ""]
+    capacity: int = struct.field(pytree_node=False)
+    layout: Layout = struct.field(pytree_node=False)
+
+    @staticmethod
+    def empty(example: PyTree[Array], capacity: int) -> "Ring":
+        """Make room for `capacity` records with the shapes and dtypes of `example`."""
+        capacity, layout = check_count("capacity", capacity, high=2**30), Layout.of(example)
+        return Ring(layout.blank(capacity), jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), capacity, layout)
+
+    def add(self, records: PyTree[Array]) -> "Ring":
+        """Append a batch of records, overwriting the oldest."""
+        new = self.layout.pack(records)
+        added = len(next(iter(new.values())))
+        if added > self.capacity:
+            raise ValueError(f"Cannot add {added} records at once to a ring that holds {self.capacity}.")
+        slots = self._wrap(self.head + jnp.arange(added, dtype=jnp.int32))
+
+        def write(rows: Array, new_rows: Array) -> Array:
+            return rows.at[slots].set(new_rows, unique_indices=True, mode="promise_in_bounds")
+
+        return self.replace(
+            rows=jax.tree.map(write, self.rows, new),
+            head=self._wrap(self.head + added),
+            size=jnp.minimum(self.size + added, self.capacity),
+        )
+
+    def sample(self, key: Seed, batch_size: int) -> PyTree[Array]:
+        """Draw records uniformly, with replacement, from those written."""
+        if not is_traced(self.size) and self.size == 0:
+            raise ValueError("Cannot sample from an empty ring. Add records first.")
+        slots = jax.random.randint(as_key(key), (check_count("batch_size", batch_size),), 0, self.size)
+        return self.layout.gather(self.rows, slots)
+
+    def _wrap(self, slots: Int[Array, "..."]) -> Int[Array, "..."]:
+        return jnp.where(slots < self.capacity, slots, slots - self.capacity)
