@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Key
+from jaxtyping import Array, ArrayLike, Int, Key, UInt32
 
 from rljax.clock import Clock
 from rljax.config import check_count, is_traced
@@ -42,8 +42,14 @@ def fast_key(key: Key[Array, ""]) -> Key[Array, ""]:
 
 
 def key_at(key: Key[Array, ""], clock: Clock) -> Key[Array, ""]:
-    """Return a `fast_key`'s own key for one moment. Distinct Philox keys give independent streams."""
-    return jax.random.wrap_key_data(jax.random.key_data(key) ^ jnp.stack(clock), impl="philox4x32")
+    """Return the key for one moment. It needs no hashing: distinct keys give independent streams."""
+    data = jax.random.key_data(key)
+    return jax.random.wrap_key_data(data ^ jnp.resize(jnp.stack(clock), data.shape), impl=jax.random.key_impl(key))
+
+
+def uniform_below(bits: UInt32[Array, "*shape"], n: Int[ArrayLike, ""]) -> Int[Array, "*shape"]:
+    """Map random words to 0..n-1, with chances that differ by at most 2^-32. `randint` hashes thrice."""
+    return jax.lax.mulhi(bits, jnp.full_like(bits, n)).astype(jnp.int32)
 
 
 def drawing(function: Callable[[Key[Array, "*batch"]], T], key: Key[Array, "*batch"]) -> T:

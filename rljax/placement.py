@@ -1,19 +1,36 @@
-"""Independent runs, split into groups of one width and spread over the cores."""
+"""Fitting runs to the machine: compiler options, and groups of one width spread over the cores."""
 
 import math
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Shaped
 
+from rljax.config import is_traced
+
 T = TypeVar("T")
 
 _CPU_WIDTH = 8  # Wide enough to share each kernel's overhead, narrow enough to stay in cache.
+
+# By default XLA hands independent kernels to other threads, which costs more than a small kernel does.
+_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+GROUP_OPTIONS = {**_IN_ORDER, "xla_cpu_prefer_vector_width": 512}
+"""Compiler options for a group of runs. They touch only the CPU back end."""
+
+
+def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+    """`jax.jit` for a loop of small kernels. JAX takes compiler options only from the outermost `jit`."""
+    outermost, nested = jax.jit(function, compiler_options=_IN_ORDER, **options), jax.jit(function, **options)
+
+    def call(*args: Any) -> T:
+        return (nested if is_traced(jax.device_put(0)) else outermost)(*args)
+
+    return call
 
 
 def workers() -> int:

@@ -1,19 +1,24 @@
 """One step of gradient descent, as every agent with a network takes it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from rljax.clock import Clock
+from rljax.clock import Time
 from rljax.config import Real
 from rljax.networks.heads import Params
 from rljax.schedules import Rate, value_at
 
 Optimizer = Callable[[Any], optax.GradientTransformation]
 """An optax factory, from a learning rate to a transformation."""
+
+
+# These run faster on one flat vector. Others may look at layers, and would silently change.
+_ELEMENTWISE = (optax.adam, optax.radam, optax.rmsprop, optax.sgd)
 
 
 class Descends(Protocol):
@@ -34,15 +39,21 @@ def check_optimizer(name: str, value: Any) -> Optimizer:
     return value
 
 
+def _optimizer(agent: Descends, clock: Time) -> optax.GradientTransformation:
+    optimizer = agent.optimizer(value_at(agent.learning_rate, clock))
+    factory = agent.optimizer.func if isinstance(agent.optimizer, partial) else agent.optimizer
+    return optax.flatten(optimizer) if factory in _ELEMENTWISE else optimizer
+
+
 def init(agent: Descends, params: Params) -> optax.OptState:
-    return agent.optimizer(value_at(agent.learning_rate, 0)).init(params)
+    return _optimizer(agent, 0).init(params)
 
 
 def step(
-    agent: Descends, params: Params, opt_state: optax.OptState, grads: Params, clock: Clock
+    agent: Descends, params: Params, opt_state: optax.OptState, grads: Params, clock: Time
 ) -> tuple[Params, optax.OptState]:
     if agent.max_grad_norm is not None:
         scale = jnp.minimum(1, agent.max_grad_norm / optax.tree.norm(grads))
         grads = jax.tree.map(lambda grad: grad * scale.astype(grad.dtype), grads)
-    updates, opt_state = agent.optimizer(value_at(agent.learning_rate, clock)).update(grads, opt_state, params)
+    updates, opt_state = _optimizer(agent, clock).update(grads, opt_state, params)
     return optax.apply_updates(params, updates), opt_state

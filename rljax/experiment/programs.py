@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Key, UInt32
 
+from rljax import placement
 from rljax.agents.protocol import Agent, State
 from rljax.clock import Clock
 from rljax.envs import Env
@@ -53,7 +54,7 @@ def _start(seeds: UInt32[Array, " seeds"], shared: Shared, measure: Measure | No
     return jax.vmap(one)(seeds)
 
 
-@partial(jax.jit, donate_argnames="runs")
+@partial(jax.jit, donate_argnames="runs", compiler_options=placement.GROUP_OPTIONS)
 def _advance(runs: Run, shared: Shared, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
     def one(run: Run) -> tuple[Run, Totals]:
         run, totals = advance(run.replace(**shared._asdict()), blocks)

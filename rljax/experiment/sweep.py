@@ -20,7 +20,7 @@ from rljax.experiment.programs import Final, Programs, Score, Shared
 from rljax.experiment.results import Results
 from rljax.faults import DivergenceWarning
 from rljax.keys import MAX_SEED
-from rljax.loop import Policy, budget, metrics
+from rljax.loop import Policy, budget
 from rljax.loop.metrics import Measure, Totals
 
 _PROGRESS_TICKS = 50
@@ -89,7 +89,7 @@ def sweep(
     totals, final = jax.tree.map(lambda *xs: np.concatenate(xs)[None, : len(seed_numbers)], *by_group)
     faults = final.faults.replace(non_finite=final.faults.non_finite | ~np.isfinite(final.score))
     with np.errstate(invalid="ignore"):
-        curves = {name: curve.astype(np.float32) for name, curve in metrics.report(totals).items()}
+        curves = {name: curve.astype(np.float32) for name, curve in totals.report().items()}
     results = Results(
         seeds=seed_numbers.astype(np.int64),
         scores=np.where(faults.any(), np.nan, final.score),

@@ -1,18 +1,18 @@
 """Metrics summed over a window of blocks, in memory that does not depend on its length."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
+from flax import struct
 from jaxtyping import Array, Float, Int
 
 from rljax.agents.protocol import State
 from rljax.types import Count, Mean, Metrics, Transition
 
 Measure = Callable[[State, Transition], dict[str, Any]]
-Totals = dict[str, Mean | Count]
 
 
 class Scoreboard(NamedTuple):
@@ -32,8 +32,8 @@ class Scoreboard(NamedTuple):
 
 
 def episode_metrics(so_far: Scoreboard, block: Transition) -> Metrics:
-    episodes = block.ended.sum()
-    returns, lengths = (jnp.where(block.ended, x.astype(jnp.float32), 0).sum() for x in so_far)
+    at_ends = jnp.stack([so_far.returns, so_far.lengths, jnp.ones_like(so_far.returns)], dtype=jnp.float32)
+    returns, lengths, episodes = jnp.where(block.ended, at_ends, 0).sum((1, 2))
     return {
         "episode_return": Mean(returns, episodes),
         "episode_length": Mean(lengths, episodes),
@@ -55,44 +55,42 @@ def measured(measure: Measure | None, state: State, block: Transition) -> Metric
     return {name: values.mean((0, 1)) for name, values in jax.vmap(jax.vmap(of_one))(block).items()}
 
 
-def merge(*sources: dict[str, Any]) -> Totals:
-    totals: Totals = {}
-    for source in sources:
-        for name, value in source.items():
-            if name in totals:
+class Totals(struct.PyTreeNode):
+    """Every metric's total and weight in one vector, so that adding them up takes one kernel."""
+
+    vector: Float[Array, "*windows M"]
+    layout: tuple[tuple[str, tuple[int, ...], bool], ...] = struct.field(pytree_node=False)
+    """Each metric's name and shape, and whether a weight follows it."""
+
+    @staticmethod
+    def of(*sources: dict[str, Any]) -> "Totals":
+        merged: dict[str, Mean | Count] = {}
+        for name, value in (item for source in sources for item in source.items()):
+            if name in merged:
                 raise ValueError(f"Two metrics are named {name!r}. Rename yours.")
-            metric = value if isinstance(value, Mean | Count) else Mean(value, 1)
-            totals[name] = type(metric)(*(jnp.asarray(part, jnp.float32) for part in metric))
-    return totals
+            merged[name] = value if isinstance(value, Mean | Count) else Mean(value, 1)
+        parts = [jnp.asarray(part, jnp.float32) for metric in merged.values() for part in metric]
+        layout = tuple((name, jnp.shape(metric.total), isinstance(metric, Mean)) for name, metric in merged.items())
+        return Totals(jnp.concatenate([part.ravel() for part in parts]), layout)
+
+    def report(self) -> dict[str, Any]:
+        """Return each metric's values. A mean of nothing is 0 / 0, which is NaN."""
+        values, start = {}, 0
+        for name, shape, weighted in self.layout:
+            stop = start + math.prod(shape)
+            total = self.vector[..., start:stop]
+            value = total / self.vector[..., stop, None] if weighted else total
+            values[name], start = value.reshape(total.shape[:-1] + shape), stop + weighted
+        return values
 
 
 class Tally(NamedTuple):
-    """A compensated (Kahan) sum of all the totals, since plain float32 stops counting at 2^24."""
+    """A compensated (Kahan) sum, since plain float32 stops counting at 2^24."""
 
     sums: Float[Array, " M"]
     lost: Float[Array, " M"]
 
-    @staticmethod
-    def blank(like: Totals) -> "Tally":
-        zeros = jnp.zeros(sum(leaf.size for leaf in jax.tree.leaves(like)), jnp.float32)
-        return Tally(zeros, zeros)
-
-    def add(self, totals: Totals) -> "Tally":
-        owed = ravel_pytree(totals)[0] + self.lost
+    def add(self, terms: Float[Array, " M"]) -> "Tally":
+        owed = terms + self.lost
         sums = self.sums + owed
         return Tally(sums, jnp.where(jnp.isfinite(sums), owed - (sums - self.sums), 0))
-
-    def totals(self, like: Totals) -> Totals:
-        unravel = ravel_pytree(jax.tree.map(jnp.zeros_like, like))[1]
-        return unravel(self.sums + self.lost)
-
-
-def report(totals: Totals) -> dict[str, Any]:
-    """Turn totals with any leading axes into values. A mean of nothing is 0 / 0, which is NaN."""
-
-    def value(metric: Any) -> Any:
-        if isinstance(metric, Count):
-            return metric.total
-        return (metric.total.T / metric.weight.T).T  # Transposed, the leading axes broadcast.
-
-    return {name: value(metric) for name, metric in totals.items()}

@@ -80,11 +80,12 @@ def advance(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
 
     def body(_: Any, carry: tuple[Run, Tally]) -> tuple[Run, Tally]:
         run, totals = _one_block(carry[0])
-        return run, carry[1].add(totals)
+        return run, carry[1].add(totals.vector)
 
-    run, tally = jax.lax.fori_loop(0, blocks, body, (run, Tally.blank(like)))
+    zeros = jnp.zeros_like(like.vector)
+    run, tally = jax.lax.fori_loop(0, blocks, body, (run, Tally(zeros, zeros)))
     diverged = Faults(non_finite=has_non_finite(protocol.for_acting(run.agent, run.state)))
-    return run.replace(faults=run.faults | diverged), tally.totals(like)
+    return run.replace(faults=run.faults | diverged), like.replace(vector=tally.sums)
 
 
 @jax.jit  # So that asking for its shapes and calling it share one trace.
@@ -110,7 +111,7 @@ def _one_block(run: Run) -> tuple[Run, Totals]:
 
     faults, learnt = run.faults | rollout.find_faults(block, env.spec), dict(learnt)
     faults |= learnt.pop("faults", Faults())
-    totals = metrics.merge(metrics.episode_metrics(so_far, block), learnt, metrics.measured(run.measure, state, block))
+    totals = Totals.of(metrics.episode_metrics(so_far, block), learnt, metrics.measured(run.measure, state, block))
     return run.replace(state=strongly_typed(state), clock=clock, faults=faults, streams=streams, scoreboard=scoreboard), totals
 
 

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, Key
 
-from rljax import envs
+from rljax import envs, placement
 from rljax.agents.protocol import Agent, State, block_size
 from rljax.clock import Clock
 from rljax.config import is_traced
 from rljax.keys import Seed, as_key
-from rljax.loop import budget, metrics
+from rljax.loop import budget
 from rljax.loop.metrics import Measure
 from rljax.loop.policy import check_single
 from rljax.loop.run import Run, advance, start
@@ -62,21 +62,21 @@ def resume(run: Run, steps: int | float, *, reports: int = budget.DEFAULT_REPORT
     return run
 
 
-@partial(jax.jit, static_argnames="measure")
+@partial(placement.jit, static_argnames="measure")
 def _train(
     key: Key[Array, ""], agent: Agent, env: envs.Env, state: State, windows: Int[Array, " reports"], measure: Measure | None
 ) -> Run:
     return _resume(start(key, agent, env, state, measure), windows)
 
 
-@jax.jit
+@placement.jit
 def _resume(run: Run, windows: Int[Array, " reports"]) -> Run:
     def window(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Any]:
         run, totals = advance(run, blocks)
         return run, (totals, run.clock)
 
     run, (totals, clocks) = jax.lax.scan(window, run, windows)
-    return run.replace(metrics=metrics.report(totals), report_clocks=clocks)
+    return run.replace(metrics=totals.report(), report_clocks=clocks)
 
 
 def _resume_traced(run: Run, windows: Int[Array, " reports"]) -> Run:

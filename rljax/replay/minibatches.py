@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, Key, PyTree
 
+from rljax.keys import uniform_below
 from rljax.replay.packing import Layout
 
 Carry = TypeVar("Carry")
@@ -24,7 +25,7 @@ def scan(
     samples = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), block)
     layout = Layout.of(jax.tree.map(lambda x: x[0], samples))
     rows = layout.pack(samples)
-    order = permutations(key, epochs, len(jax.tree.leaves(samples)[0]))
+    order = shuffle(key, epochs, minibatches, len(jax.tree.leaves(samples)[0]) // minibatches)
 
     def step(carry: Carry, chosen: Int[Array, " batch"]) -> tuple[Carry, Any]:
         return update(carry, layout.gather(rows, chosen))
@@ -32,5 +33,20 @@ def scan(
     return jax.lax.scan(step, carry, order.reshape(epochs * minibatches, -1))
 
 
-def permutations(key: Key[Array, ""], count: int, size: int) -> Int[Array, "count size"]:
-    return jax.random.permutation(key, jnp.broadcast_to(jnp.arange(size), (count, size)), axis=1, independent=True)
+def shuffle(key: Key[Array, ""], epochs: int, minibatches: int, size: int) -> Int[Array, "epochs minibatches size"]:
+    """Deal the numbers below `minibatches * size` into minibatches, afresh for each epoch.
+
+    Sorting random keys would take a tenth of PPO's time on CPU. This is a Feistel network instead: it
+    rotates each column of the grid by a random amount, then each row, then each column again.
+    """
+    noise = jax.random.bits(key, (epochs, 2 * size + minibatches), jnp.uint32)
+    first, last = uniform_below(noise[:, :size], minibatches), uniform_below(noise[:, size:-minibatches], minibatches)
+    middle = uniform_below(noise[:, -minibatches:], size)
+
+    def deal(first: Array, middle: Array, last: Array) -> Array:
+        row, column = jnp.indices((minibatches, size), jnp.int32)
+        row = (row + first) % minibatches
+        column = (column + middle[row]) % size
+        return (row + last[column]) % minibatches * size + column
+
+    return jax.lax.optimization_barrier(jax.vmap(deal)(*jax.lax.optimization_barrier((first, middle, last))))

@@ -6,7 +6,7 @@ from flax import struct
 from jaxtyping import Array, Int, PyTree
 
 from rljax.config import check_count, is_traced
-from rljax.keys import Seed, as_key
+from rljax.keys import Seed, as_key, uniform_below
 from rljax.replay.packing import Layout, Rows
 
 
@@ -49,7 +49,8 @@ class Ring(struct.PyTreeNode):
         """Draw records uniformly, with replacement, from those written."""
         if not is_traced(self.size) and self.size == 0:
             raise ValueError("Cannot sample from an empty ring. Add records first.")
-        slots = jax.random.randint(as_key(key), (check_count("batch_size", batch_size),), 0, self.size)
+        bits = jax.random.bits(as_key(key), (check_count("batch_size", batch_size),), jnp.uint32)
+        slots = jax.lax.optimization_barrier(uniform_below(bits, self.size))  # Or XLA redraws for each column.
         return self.layout.gather(self.rows, slots)
 
     def _wrap(self, slots: Int[Array, "..."]) -> Int[Array, "..."]:

@@ -13,7 +13,7 @@ from rljax import ops
 from rljax.agents import descent
 from rljax.agents.descent import Optimizer, check_optimizer
 from rljax.agents.policy import actor_critic
-from rljax.clock import Clock, Time
+from rljax.clock import Time
 from rljax.config import Real, Settings, check_positive, check_switch, count, fraction, real, static
 from rljax.networks import PolicyNetwork, ValueNetwork
 from rljax.networks.heads import Params
@@ -117,26 +117,21 @@ class PPO(Settings, kw_only=True):
             advantage = ops.standardise(advantage)
         samples = Sample(block.obs, block.allowed, block.action, block.log_prob, advantage, target)
 
-        def update(state: PPOState, batch: Sample) -> tuple[PPOState, Metrics]:
-            grads, metrics = jax.grad(self._loss, has_aux=True)(state.params, state, batch)
-            params, opt_state = descent.step(self, state.params, state.opt_state, grads, Clock.at(clock))
-            return state.replace(params=params, opt_state=opt_state), metrics
+        def update(state: PPOState, batch: Sample) -> tuple[PPOState, Array]:
+            grads, terms = jax.grad(self._loss, has_aux=True)(state.params, state, batch)
+            params, opt_state = descent.step(self, state.params, state.opt_state, grads, clock)
+            return state.replace(params=params, opt_state=opt_state), terms
 
-        state, metrics = minibatches.scan(update, state, key, samples, self.epochs, self.minibatches)
-        return state, jax.tree.map(jnp.mean, metrics)
+        state, terms = minibatches.scan(update, state, key, samples, self.epochs, self.minibatches)
+        return state, dict(zip(("policy_loss", "value_loss", "entropy", "approx_kl"), terms.mean(0), strict=True))
 
-    def _loss(self, params: Params, state: PPOState, batch: Sample) -> tuple[Float[Array, ""], Metrics]:
+    def _loss(self, params: Params, state: PPOState, batch: Sample) -> tuple[Float[Array, ""], Float[Array, " 4"]]:
         state = state.replace(params=params)
         policy = self.distribution(state, batch.obs, batch.allowed)
-        log_prob = policy.log_prob(batch.action)
-        policy_loss = ops.clipped_surrogate_loss(log_prob, batch.log_prob, batch.advantage, clip=self.clip).mean()
-        value_loss = ops.squared_loss(self.values(state, batch.obs), batch.target).mean()
-        entropy = policy.entropy().mean()
+        log_prob, entropy = policy.log_prob(batch.action), policy.entropy()
+        policy_loss = ops.clipped_surrogate_loss(log_prob, batch.log_prob, batch.advantage, clip=self.clip)
+        value_loss = ops.squared_loss(self.values(state, batch.obs), batch.target)
+        loss = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
+
         log_ratio = log_prob - batch.log_prob
-        metrics: Metrics = {
-            "policy_loss": policy_loss,
-            "value_loss": value_loss,
-            "entropy": entropy,
-            "approx_kl": (jnp.exp(log_ratio) - 1 - log_ratio).mean(),
-        }
-        return policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy, metrics
+        return loss.mean(), jnp.stack([policy_loss, value_loss, entropy, jnp.expm1(log_ratio) - log_ratio]).mean(1)

@@ -22,7 +22,7 @@ from rljax import ops
 from rljax.agents import descent
 from rljax.agents.descent import Optimizer, check_optimizer
 from rljax.agents.policy import actor_critic
-from rljax.clock import Clock, Time
+from rljax.clock import Time
 from rljax.config import Real, Settings, check_positive, choice, count, fraction, real, static
 from rljax.faults import Faults
 from rljax.networks import PolicyNetwork, ValueNetwork
@@ -123,7 +123,7 @@ class REINFORCE(Settings, kw_only=True):
 
         ready = episodes.complete.all()
         grads = jax.tree.map(lambda gradient: -gradient.mean(0), episodes.gradient)
-        updated = descent.step(self, state.params, state.opt_state, grads, Clock.at(clock))
+        updated = descent.step(self, state.params, state.opt_state, grads, clock)
         params, opt_state = optax.tree.where(ready, updated, (state.params, state.opt_state))
 
         limit: Any = self.max_episode_steps or state.actor.spec.time_limit

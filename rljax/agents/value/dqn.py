@@ -14,6 +14,7 @@ from rljax.agents import descent
 from rljax.agents.descent import Optimizer, check_optimizer
 from rljax.clock import Clock, Time
 from rljax.config import Real, Settings, check_positive, choice, count, fraction, real, static
+from rljax.keys import as_key, key_at
 from rljax.networks import QNetwork, default_torso
 from rljax.networks.heads import Params
 from rljax.networks.torsos import check_torso
@@ -130,15 +131,14 @@ class DQN(Settings, kw_only=True):
         self, state: DQNState, key: Key[Array, ""], block: Transition, clock: Time, *, memory: Memory = None
     ) -> tuple[DQNState, Metrics]:
         """Store the block, then update once for each multiple of `train_every` that it reached."""
-        clock, steps = Clock.at(clock), block.reward.size
+        key, clock, steps = as_key(key), Clock.at(clock), block.reward.size
         experience = Experience.of(block, state.network.spec)
         replay = state.replay.add(jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), experience))
 
         def update(k: Int[Array, ""], carry: tuple[DQNState, Array]) -> tuple[DQNState, Array]:
             state, total_loss = carry
-            batch = replay.sample(jax.random.fold_in(key, k), self.batch_size)
             due = clock.after((k + 1) * self.train_every - clock.phase(self.train_every))
-            state, loss = self._update(state, batch, due)
+            state, loss = self._update(state, replay.sample(key_at(key, due), self.batch_size), due)
             return state, total_loss + loss
 
         last = clock.firings(self.train_every, steps)
