@@ -44,7 +44,9 @@ def fast_key(key: Key[Array, ""]) -> Key[Array, ""]:
 def key_at(key: Key[Array, ""], clock: Clock) -> Key[Array, ""]:
     """Return the key for one moment. It needs no hashing: distinct keys give independent streams."""
     data = jax.random.key_data(key)
-    return jax.random.wrap_key_data(data ^ jnp.resize(jnp.stack(clock), data.shape), impl=jax.random.key_impl(key))
+    return jax.random.wrap_key_data(
+        data ^ jnp.resize(jnp.stack(clock), data.shape), impl=jax.random.key_impl(key)
+    )
 
 
 def uniform_below(bits: UInt32[Array, "*shape"], n: Int[ArrayLike, ""]) -> Int[Array, "*shape"]:

@@ -106,7 +106,11 @@ def _change(params: Any, changes: dict[str, Any]) -> Any:
         if isinstance(old, bool) or not isinstance(old, int | float):
             return value
         number = check_real(name, value, low=-math.inf)
-        return int(number) if isinstance(old, int) and isinstance(number, float) and number.is_integer() else number
+        return (
+            int(number)
+            if isinstance(old, int) and isinstance(number, float) and number.is_integer()
+            else number
+        )
 
     changes = {name: tidy(name, value) for name, value in changes.items()}
     return dataclasses.replace(params, **changes) if changes else params

@@ -91,4 +91,8 @@ class Simulator:
             params = dataclasses.replace(params, max_steps_in_episode=params.max_steps_in_episode + 1)
         successor, _, _, terminated, *_ = self.env.step(key, state, action, params)
         truncated = functools.reduce(jnp.logical_or, ends) & jnp.logical_not(terminated)
-        return next_state, obs, Outcome(reward, info.get("final_observation", successor), terminated, truncated)
+        return (
+            next_state,
+            obs,
+            Outcome(reward, info.get("final_observation", successor), terminated, truncated),
+        )

@@ -70,7 +70,9 @@ def _finish(runs: Run, shared: Shared, episodes: int, score: Score | None) -> Fi
         key = jax.random.fold_in(run.key, _EVALUATION_STREAM)
         if score is None:
             played = evaluate(key, run, episodes=episodes)
-            return Final(played.returns.mean(), played.cut_short.sum(), run.faults | played.faults, run.policy.state)
+            return Final(
+                played.returns.mean(), played.cut_short.sum(), run.faults | played.faults, run.policy.state
+            )
         value = jnp.asarray(drawing(lambda key: score(key, run), key), jnp.float32)
         if value.shape:
             raise ValueError(f"score must return one number, but gave shape {value.shape}.")
@@ -86,7 +88,13 @@ class Programs:
     """
 
     def __init__(
-        self, pool: Executor, width: int, shared: Shared, measure: Measure | None, episodes: int, score: Score | None
+        self,
+        pool: Executor,
+        width: int,
+        shared: Shared,
+        measure: Measure | None,
+        episodes: int,
+        score: Score | None,
     ) -> None:
         starting = _start.trace(np.zeros(width, np.uint32), shared, measure)
         advancing = _advance.trace(starting.out_info, shared, np.int32(0))

@@ -74,15 +74,21 @@ class Results:
     def policy(self, seed: int) -> Policy:
         """Return the final policy of the seed with this number."""
         if seed not in self.seeds:
-            raise ValueError(f"seed must be one of {np.array2string(self.seeds, threshold=8)}, but got {seed!r}.")
+            raise ValueError(
+                f"seed must be one of {np.array2string(self.seeds, threshold=8)}, but got {seed!r}."
+            )
         index = self.seeds.tolist().index(seed)
-        return self.policies.replace(state=jax.tree.map(lambda x: jax.device_put(x[0, index]), self.policies.state))
+        return self.policies.replace(
+            state=jax.tree.map(lambda x: jax.device_put(x[0, index]), self.policies.state)
+        )
 
     def summary(self) -> Summary:
         mean, stderr, low, high, counted = mean_interval(self.scores)
         median = np.ma.median(np.ma.masked_invalid(self.scores), axis=-1).filled(np.nan)
         agent, failed = type(self.policies.agent).__name__, len(self.seeds) - counted
-        return Summary(agent, self.steps, mean, stderr, low, high, median, counted, failed, self.cut_short.sum(-1))
+        return Summary(
+            agent, self.steps, mean, stderr, low, high, median, counted, failed, self.cut_short.sum(-1)
+        )
 
     def plot(
         self,

@@ -54,7 +54,10 @@ def sweep(
     A seed with a fault is flagged in `results.faults` and scores NaN; the others are untouched.
     """
     block, env, seed_numbers = block_size(agent), envs.make(env), _seed_numbers(seeds)
-    windows, eval_episodes = budget.windows(steps, block, reports), check_count("eval_episodes", eval_episodes)
+    windows, eval_episodes = (
+        budget.windows(steps, block, reports),
+        check_count("eval_episodes", eval_episodes),
+    )
     if is_traced((agent, env)):
         raise TypeError("sweep runs on the host. Under jax.jit or jax.vmap, call rljax.train.")
     report_steps = np.cumsum(windows, dtype=np.int64) * block
@@ -83,7 +86,9 @@ def sweep(
 
     with ThreadPoolExecutor(placement.workers()) as compilers:
         programs = Programs(compilers, groups.shape[1], shared, measure, eval_episodes, score)
-        with _progress_bar(type(agent).__name__, total * len(groups), check_switch("progress", progress)) as tick:
+        with _progress_bar(
+            type(agent).__name__, total * len(groups), check_switch("progress", progress)
+        ) as tick:
             by_group = placement.run_groups(train_group, list(groups))
 
     totals, final = jax.tree.map(lambda *xs: np.concatenate(xs)[None, : len(seed_numbers)], *by_group)
@@ -100,7 +105,9 @@ def sweep(
         policies=Policy(agent, final.acting_state, Clock.at(total), env.spec),
     )
     if faults:
-        message = f"{faults.any().sum()} of {len(seed_numbers)} seeds have no score: {', '.join(faults.names())}."
+        message = (
+            f"{faults.any().sum()} of {len(seed_numbers)} seeds have no score: {', '.join(faults.names())}."
+        )
         warnings.warn(message, DivergenceWarning if faults.non_finite.any() else RuntimeWarning, stacklevel=2)
     return results
 

@@ -24,7 +24,11 @@ def collect(
     `policy` and `env` are as in `evaluate`, but a run's policy explores unless told not to. A plain
     function states no probabilities, so its `log_prob` is NaN.
     """
-    key, (policy, env), num_envs = as_key(key), subject.resolve(policy, env), check_count("num_envs", num_envs)
+    key, (policy, env), num_envs = (
+        as_key(key),
+        subject.resolve(policy, env),
+        check_count("num_envs", num_envs),
+    )
     length = check_count("steps // num_envs", budget.whole_blocks(steps, num_envs, "num_envs"))
     block, faults = _collect(key, policy, env, length, num_envs, check_switch("explore", explore))
     faults.report(block)

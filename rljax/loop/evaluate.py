@@ -29,7 +29,13 @@ class Episodes(NamedTuple):
 
 
 def evaluate(
-    key: Seed, policy: Any, env: Any = None, *, episodes: int = 100, explore: bool = False, max_steps: int | None = None
+    key: Seed,
+    policy: Any,
+    env: Any = None,
+    *,
+    episodes: int = 100,
+    explore: bool = False,
+    max_steps: int | None = None,
 ) -> Episodes:
     """Play one episode in each of `episodes` environments, so that short ones count no more than long ones.
 
@@ -51,7 +57,9 @@ def evaluate(
 
 
 @partial(jax.jit, static_argnames=("n", "explore"))
-def _play(key: Key[Array, ""], policy: AnyPolicy, env: Env, max_steps: int, n: int, explore: bool) -> Episodes:
+def _play(
+    key: Key[Array, ""], policy: AnyPolicy, env: Env, max_steps: int, n: int, explore: bool
+) -> Episodes:
     reset_key, play_key = jax.random.split(fast_key(key))
     act, memory = partial(policy.act, explore=explore), policy.initial_memory(n)
 
@@ -63,6 +71,8 @@ def _play(key: Key[Array, ""], policy: AnyPolicy, env: Env, max_steps: int, n: i
         faults |= rollout.find_faults(transition, env.spec)
         return time + 1, streams, Episodes(returns, lengths + playing, playing & ~transition.ended, faults)
 
-    unplayed = Episodes(jnp.zeros(n, jnp.float32), jnp.zeros(n, jnp.int32), jnp.ones(n, bool), strongly_typed(Faults()))
+    unplayed = Episodes(
+        jnp.zeros(n, jnp.float32), jnp.zeros(n, jnp.int32), jnp.ones(n, bool), strongly_typed(Faults())
+    )
     carry = jnp.int32(0), rollout.reset(reset_key, env, n, memory), unplayed
     return jax.lax.while_loop(lambda carry: (carry[0] < max_steps) & carry[2].cut_short.any(), step, carry)[2]

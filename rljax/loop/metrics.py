@@ -70,7 +70,9 @@ class Totals(struct.PyTreeNode):
                 raise ValueError(f"Two metrics are named {name!r}. Rename yours.")
             merged[name] = value if isinstance(value, Mean | Count) else Mean(value, 1)
         parts = [jnp.asarray(part, jnp.float32) for metric in merged.values() for part in metric]
-        layout = tuple((name, jnp.shape(metric.total), isinstance(metric, Mean)) for name, metric in merged.items())
+        layout = tuple(
+            (name, jnp.shape(metric.total), isinstance(metric, Mean)) for name, metric in merged.items()
+        )
         return Totals(jnp.concatenate([part.ravel() for part in parts]), layout)
 
     def report(self) -> dict[str, Any]:

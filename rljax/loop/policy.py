@@ -36,7 +36,9 @@ class Policy(struct.PyTreeNode):
         if not is_traced(outside) and np.any(outside):
             raise ValueError(f"obs must lie in {space}, but got {obs}.")
         batch = spaces.batch_shape(space, obs)
-        obs = jax.tree.map(lambda part, leaf: leaf.reshape(-1, *part.shape), space, spaces.conform(space, obs))
+        obs = jax.tree.map(
+            lambda part, leaf: leaf.reshape(-1, *part.shape), space, spaces.conform(space, obs)
+        )
         if allowed is not None:
             allowed = jnp.asarray(allowed, bool)
             allowed = jnp.broadcast_to(allowed, (*batch, allowed.shape[-1])).reshape(-1, allowed.shape[-1])
@@ -47,11 +49,19 @@ class Policy(struct.PyTreeNode):
         return protocol.initial_memory(self.agent, n)
 
     def act(
-        self, key: Key[Array, ""], obs: Obs, *, explore: bool = False, allowed: Mask = None, memory: Memory = None
+        self,
+        key: Key[Array, ""],
+        obs: Obs,
+        *,
+        explore: bool = False,
+        allowed: Mask = None,
+        memory: Memory = None,
     ) -> Decision:
         """Return the agent's whole decision for a batch [N, ...]."""
         check_single(self.clock)
-        return self.agent.act(self.state, key, obs, self.clock, explore=explore, allowed=allowed, memory=memory)
+        return self.agent.act(
+            self.state, key, obs, self.clock, explore=explore, allowed=allowed, memory=memory
+        )
 
 
 class FunctionPolicy(struct.PyTreeNode):

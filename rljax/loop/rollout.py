@@ -52,13 +52,17 @@ def step(
     def forget(fresh: Array, carried: Array) -> Array:
         return jnp.where(transition.ended.reshape(-1, *[1] * (carried.ndim - 1)), fresh, carried)
 
-    return Streams(situation, jax.tree.map(forget, initial_memory, decision.memory), transition.ended), transition
+    return Streams(
+        situation, jax.tree.map(forget, initial_memory, decision.memory), transition.ended
+    ), transition
 
 
 def _check_actions(action: Any, spec: Spec, n: int) -> Array:
     space = spec.action_space
     if jnp.shape(action) != (n, *space.shape):
-        raise ValueError(f"Actions for {space} must have shape {(n, *space.shape)}, but got {jnp.shape(action)}.")
+        raise ValueError(
+            f"Actions for {space} must have shape {(n, *space.shape)}, but got {jnp.shape(action)}."
+        )
     if not isinstance(space, Discrete):
         return action.astype(jnp.float32)
     if jnp.issubdtype(action.dtype, jnp.floating):

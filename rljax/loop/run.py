@@ -94,7 +94,9 @@ def _one_block(run: Run) -> tuple[Run, Totals]:
     keys = jax.random.split(key_at(run.key, run.clock), 1 + agent.unroll * (1 + agent.num_envs))
     initial_memory = protocol.initial_memory(agent, agent.num_envs)
 
-    def step(carry: tuple[Streams, Scoreboard, Clock], keys: Array) -> tuple[Any, tuple[Transition, Scoreboard]]:
+    def step(
+        carry: tuple[Streams, Scoreboard, Clock], keys: Array
+    ) -> tuple[Any, tuple[Transition, Scoreboard]]:
         streams, scoreboard, clock = carry
 
         def act(key: Array, obs: Any, **context: Any) -> Any:
@@ -105,14 +107,24 @@ def _one_block(run: Run) -> tuple[Run, Totals]:
         return (streams, scoreboard, clock.after(agent.num_envs)), (transition, so_far)
 
     carry = run.streams, run.scoreboard, run.clock
-    (streams, scoreboard, clock), (block, so_far) = jax.lax.scan(step, carry, keys[1:].reshape(agent.unroll, -1))
-    state, learnt = drawing(lambda key: agent.learn(run.state, key, block, run.clock, memory=run.streams.memory), keys[0])
-    _check_same_types(state, run.state, f"{type(agent).__name__}.learn must keep the state's shapes and dtypes")
+    (streams, scoreboard, clock), (block, so_far) = jax.lax.scan(
+        step, carry, keys[1:].reshape(agent.unroll, -1)
+    )
+    state, learnt = drawing(
+        lambda key: agent.learn(run.state, key, block, run.clock, memory=run.streams.memory), keys[0]
+    )
+    _check_same_types(
+        state, run.state, f"{type(agent).__name__}.learn must keep the state's shapes and dtypes"
+    )
 
     faults, learnt = run.faults | rollout.find_faults(block, env.spec), dict(learnt)
     faults |= learnt.pop("faults", Faults())
-    totals = Totals.of(metrics.episode_metrics(so_far, block), learnt, metrics.measured(run.measure, state, block))
-    return run.replace(state=strongly_typed(state), clock=clock, faults=faults, streams=streams, scoreboard=scoreboard), totals
+    totals = Totals.of(
+        metrics.episode_metrics(so_far, block), learnt, metrics.measured(run.measure, state, block)
+    )
+    return run.replace(
+        state=strongly_typed(state), clock=clock, faults=faults, streams=streams, scoreboard=scoreboard
+    ), totals
 
 
 def _check_same_types(given: State, expected: State, complaint: str) -> None:
@@ -123,4 +135,6 @@ def _check_same_types(given: State, expected: State, complaint: str) -> None:
     found, due = types(given), types(expected)
     for path in {**due, **found}:
         if found.get(path) != due.get(path):
-            raise ValueError(f"{complaint}: state{path} is {found.get(path, 'missing')}, not {due.get(path, 'absent')}.")
+            raise ValueError(
+                f"{complaint}: state{path} is {found.get(path, 'missing')}, not {due.get(path, 'absent')}."
+            )

@@ -17,7 +17,9 @@ def resolve(policy: Any, env: Any) -> tuple[AnyPolicy, envs.Env]:
     if isinstance(policy, Run):
         policy, env = policy.policy, policy.env if env is None else env
     if not callable(policy):
-        raise TypeError(f"Expected a run, a policy or a function (key, obs) -> action, but got {type(policy).__name__}.")
+        raise TypeError(
+            f"Expected a run, a policy or a function (key, obs) -> action, but got {type(policy).__name__}."
+        )
     if env is None:
         raise TypeError("A policy does not hold its environment. Pass env too, or pass the whole run.")
     env = envs.make(env)

@@ -64,7 +64,12 @@ def resume(run: Run, steps: int | float, *, reports: int = budget.DEFAULT_REPORT
 
 @partial(placement.jit, static_argnames="measure")
 def _train(
-    key: Key[Array, ""], agent: Agent, env: envs.Env, state: State, windows: Int[Array, " reports"], measure: Measure | None
+    key: Key[Array, ""],
+    agent: Agent,
+    env: envs.Env,
+    state: State,
+    windows: Int[Array, " reports"],
+    measure: Measure | None,
 ) -> Run:
     return _resume(start(key, agent, env, state, measure), windows)
 
@@ -83,7 +88,9 @@ def _resume_traced(run: Run, windows: Int[Array, " reports"]) -> Run:
     """Give vmapped runs one unbatched clock if theirs agree, so that a `cond` on it stays a `cond`."""
     clock, agree = _common_clock(run.clock)
     if is_traced(agree):
-        return jax.lax.cond(agree, lambda: _resume(run.replace(clock=clock), windows), lambda: _resume(run, windows))
+        return jax.lax.cond(
+            agree, lambda: _resume(run.replace(clock=clock), windows), lambda: _resume(run, windows)
+        )
     return _resume(run.replace(clock=clock) if agree else run, windows)
 
 
@@ -98,4 +105,6 @@ def _first_of_batch(size: int, batched: list[Clock], clocks: Clock) -> tuple[Any
     # An outer vmap may batch the first clock, and whether the others match it, once more.
     first, agree = _common_clock(Clock(*(word[0] for word in words)))
     matched, same = _common_clock(Clock(*((word != word[0]).any().astype(jnp.uint32) for word in words)))
-    return (first, agree & same & (matched.high + matched.low == 0)), jax.tree.map(lambda _: False, (first, agree))
+    return (first, agree & same & (matched.high + matched.low == 0)), jax.tree.map(
+        lambda _: False, (first, agree)
+    )

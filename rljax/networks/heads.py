@@ -37,7 +37,9 @@ class _Network(nn.Module):
     def initial_params(self, key: Key[Array, ""]) -> Params:
         variables = self.init(key, spaces.zeros(self.spec.observation_space, 1))
         if extra := sorted(set(variables) - {"params"}):
-            raise ValueError(f"A network may hold only parameters, but this one holds {extra}. Try nn.LayerNorm.")
+            raise ValueError(
+                f"A network may hold only parameters, but this one holds {extra}. Try nn.LayerNorm."
+            )
         return variables["params"]
 
     @nn.nowrap

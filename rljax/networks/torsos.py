@@ -73,7 +73,9 @@ class Conv(nn.Module):
     @nn.nowrap
     def _native(self, x: Array, weights: Array) -> Array:
         layouts = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(x, weights, (self.stride,) * 2, "VALID", dimension_numbers=layouts)
+        return jax.lax.conv_general_dilated(
+            x, weights, (self.stride,) * 2, "VALID", dimension_numbers=layouts
+        )
 
     @nn.nowrap
     def _on_patches(self, x: Array, weights: Array) -> Array:
@@ -130,5 +132,7 @@ def default_torso(space: Spaces, activation: Activation = jax.nn.relu) -> nn.Mod
 
 def check_torso(name: str, value: Any) -> nn.Module:
     if not isinstance(value, nn.Module):
-        raise TypeError(f"{name} must be a flax linen module such as rljax.networks.MLP(), but got {value!r}.")
+        raise TypeError(
+            f"{name} must be a flax linen module such as rljax.networks.MLP(), but got {value!r}."
+        )
     return value

@@ -63,7 +63,9 @@ class Gaussian(NamedTuple):
         return self._over_action(-(((action - mean) * jnp.exp(-log_std)) ** 2) / 2 - log_std - _LOG_SQRT_2PI)
 
     def entropy(self) -> Float[Array, "*batch"]:
-        return self._over_action(jnp.zeros_like(floats(self.mean)) + floats(self.log_std) + _LOG_SQRT_2PI + 0.5)
+        return self._over_action(
+            jnp.zeros_like(floats(self.mean)) + floats(self.log_std) + _LOG_SQRT_2PI + 0.5
+        )
 
     def _over_action(self, terms: Float[Array, "*batch_and_action"]) -> Float[Array, "*batch"]:
         return terms.sum(tuple(range(-floats(self.log_std).ndim, 0)))

@@ -15,7 +15,9 @@ def _error(prediction: Float[Array, "*batch"], target: Float[Array, "*batch"]) -
     return prediction - jax.lax.stop_gradient(target)
 
 
-def squared_loss(prediction: Float[Array, "*batch"], target: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+def squared_loss(
+    prediction: Float[Array, "*batch"], target: Float[Array, "*batch"]
+) -> Float[Array, "*batch"]:
     """Compute ½ (y - Q)², so that a step of SGD is θ + η (y - Q) ∇Q."""
     return optax.l2_loss(_error(prediction, target))
 

@@ -25,7 +25,9 @@ def curve(
 
     if ax is None:
         figure, ax = pyplot.subplots(figsize=(7, 4), layout="constrained")
-        pyplot.close(figure)  # The caller owns it: pyplot would keep it alive, and show it twice in a notebook.
+        pyplot.close(
+            figure
+        )  # The caller owns it: pyplot would keep it alive, and show it twice in a notebook.
     present = np.isfinite(mean)
     steps, mean, low, high = (np.asarray(values)[present] for values in (steps, mean, low, high))
     (line,) = ax.plot(steps, mean, label=label, marker="o" if len(steps) == 1 else None)

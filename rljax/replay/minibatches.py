@@ -33,14 +33,19 @@ def scan(
     return jax.lax.scan(step, carry, order.reshape(epochs * minibatches, -1))
 
 
-def shuffle(key: Key[Array, ""], epochs: int, minibatches: int, size: int) -> Int[Array, "epochs minibatches size"]:
+def shuffle(
+    key: Key[Array, ""], epochs: int, minibatches: int, size: int
+) -> Int[Array, "epochs minibatches size"]:
     """Deal the numbers below `minibatches * size` into minibatches, afresh for each epoch.
 
     Sorting random keys would take a tenth of PPO's time on CPU. This is a Feistel network instead: it
     rotates each column of the grid by a random amount, then each row, then each column again.
     """
     noise = jax.random.bits(key, (epochs, 2 * size + minibatches), jnp.uint32)
-    first, last = uniform_below(noise[:, :size], minibatches), uniform_below(noise[:, size:-minibatches], minibatches)
+    first, last = (
+        uniform_below(noise[:, :size], minibatches),
+        uniform_below(noise[:, size:-minibatches], minibatches),
+    )
     middle = uniform_below(noise[:, -minibatches:], size)
 
     def deal(first: Array, middle: Array, last: Array) -> Array:

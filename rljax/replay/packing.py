@@ -77,7 +77,10 @@ class Layout:
 
     def gather(self, rows: Rows, chosen: Int[Array, " batch"]) -> PyTree[Array]:
         """Unpack the chosen rows."""
-        rows = {carrier: array.at[chosen].get(mode="clip", wrap_negative_indices=False) for carrier, array in rows.items()}
+        rows = {
+            carrier: array.at[chosen].get(mode="clip", wrap_negative_indices=False)
+            for carrier, array in rows.items()
+        }
         used, leaves = dict.fromkeys(rows, 0), []
         for field in self.fields:
             start = used[field.carrier]

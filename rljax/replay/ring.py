@@ -26,7 +26,9 @@ class Ring(struct.PyTreeNode):
     def empty(example: PyTree[Array], capacity: int) -> "Ring":
         """Make room for `capacity` records with the shapes and dtypes of `example`."""
         capacity, layout = check_count("capacity", capacity, high=2**30), Layout.of(example)
-        return Ring(layout.blank(capacity), jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), capacity, layout)
+        return Ring(
+            layout.blank(capacity), jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), capacity, layout
+        )
 
     def add(self, records: PyTree[Array]) -> "Ring":
         """Append a batch of records, overwriting the oldest."""
@@ -50,7 +52,9 @@ class Ring(struct.PyTreeNode):
         if not is_traced(self.size) and self.size == 0:
             raise ValueError("Cannot sample from an empty ring. Add records first.")
         bits = jax.random.bits(as_key(key), (check_count("batch_size", batch_size),), jnp.uint32)
-        slots = jax.lax.optimization_barrier(uniform_below(bits, self.size))  # Or XLA redraws for each column.
+        slots = jax.lax.optimization_barrier(
+            uniform_below(bits, self.size)
+        )  # Or XLA redraws for each column.
         return self.layout.gather(self.rows, slots)
 
     def _wrap(self, slots: Int[Array, "..."]) -> Int[Array, "..."]:

@@ -18,7 +18,10 @@ def build(
     torso = torso or default_torso(spec.observation_space, jnp.tanh)
     actor, critic = PolicyNetwork(spec, torso), ValueNetwork(spec, torso) if with_critic else None
     actor_key, critic_key = jax.random.split(key)
-    params = {"actor": actor.initial_params(actor_key), "critic": critic and critic.initial_params(critic_key)}
+    params = {
+        "actor": actor.initial_params(actor_key),
+        "critic": critic and critic.initial_params(critic_key),
+    }
     return params, actor, critic
 
 

@@ -77,7 +77,9 @@ class PPO(Settings, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if (block := self.num_envs * self.unroll) % self.minibatches:
-            raise ValueError(f"minibatches must divide num_envs * unroll = {block}, but is {self.minibatches}.")
+            raise ValueError(
+                f"minibatches must divide num_envs * unroll = {block}, but is {self.minibatches}."
+            )
 
     def init(self, key: Key[Array, ""], spec: Spec) -> PPOState:
         params, actor, critic = actor_critic.build(key, spec, self.network)
@@ -123,9 +125,13 @@ class PPO(Settings, kw_only=True):
             return state.replace(params=params, opt_state=opt_state), terms
 
         state, terms = minibatches.scan(update, state, key, samples, self.epochs, self.minibatches)
-        return state, dict(zip(("policy_loss", "value_loss", "entropy", "approx_kl"), terms.mean(0), strict=True))
+        return state, dict(
+            zip(("policy_loss", "value_loss", "entropy", "approx_kl"), terms.mean(0), strict=True)
+        )
 
-    def _loss(self, params: Params, state: PPOState, batch: Sample) -> tuple[Float[Array, ""], Float[Array, " 4"]]:
+    def _loss(
+        self, params: Params, state: PPOState, batch: Sample
+    ) -> tuple[Float[Array, ""], Float[Array, " 4"]]:
         state = state.replace(params=params)
         policy = self.distribution(state, batch.obs, batch.allowed)
         log_prob, entropy = policy.log_prob(batch.action), policy.entropy()
@@ -134,4 +140,6 @@ class PPO(Settings, kw_only=True):
         loss = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
 
         log_ratio = log_prob - batch.log_prob
-        return loss.mean(), jnp.stack([policy_loss, value_loss, entropy, jnp.expm1(log_ratio) - log_ratio]).mean(1)
+        return loss.mean(), jnp.stack(
+            [policy_loss, value_loss, entropy, jnp.expm1(log_ratio) - log_ratio]
+        ).mean(1)

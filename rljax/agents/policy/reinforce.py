@@ -83,7 +83,9 @@ class REINFORCE(Settings, kw_only=True):
                 "REINFORCE waits for whole episodes, and this environment has no fixed time limit. "
                 "Set max_episode_steps to the length of the longest episode."
             )
-        params, actor, critic = actor_critic.build(key, spec, self.network, with_critic=self.estimator == "baseline")
+        params, actor, critic = actor_critic.build(
+            key, spec, self.network, with_critic=self.estimator == "baseline"
+        )
         blank = Episode(jnp.int32(0), jnp.bool(False), jnp.float32(0), params, params)
         episodes = jax.tree.map(lambda x: jnp.zeros((self.num_envs, *x.shape), x.dtype), blank)
         return REINFORCEState(params, descent.init(self, params), episodes, actor, critic)
@@ -91,7 +93,9 @@ class REINFORCE(Settings, kw_only=True):
     def for_acting(self, state: REINFORCEState) -> REINFORCEState:
         return state.replace(opt_state=None, episodes=None)
 
-    def distribution(self, state: REINFORCEState, obs: Obs, allowed: Mask = None) -> ops.Categorical | ops.Gaussian:
+    def distribution(
+        self, state: REINFORCEState, obs: Obs, allowed: Mask = None
+    ) -> ops.Categorical | ops.Gaussian:
         return state.actor.run(state.params["actor"], obs, allowed)
 
     def values(self, state: REINFORCEState, obs: Obs) -> Float[Array, "*batch"]:
@@ -113,7 +117,13 @@ class REINFORCE(Settings, kw_only=True):
         return actor_critic.decide(self.distribution(state, obs, allowed), key, explore)
 
     def learn(
-        self, state: REINFORCEState, key: Key[Array, ""], block: Transition, clock: Time, *, memory: Memory = None
+        self,
+        state: REINFORCEState,
+        key: Key[Array, ""],
+        block: Transition,
+        clock: Time,
+        *,
+        memory: Memory = None,
     ) -> tuple[REINFORCEState, Metrics]:
         # Start afresh after an update, or if the environments were reset under unfinished episodes.
         underway = (state.episodes.steps > 0) & ~state.episodes.complete
@@ -152,7 +162,9 @@ class REINFORCE(Settings, kw_only=True):
         (_, value), weighted_gradient = jax.vjp(f, state.params)
         next_value = self.values(state, steps.next_obs) if state.critic else value
         # G_t - V(s_t) as far as this block can see; the trace will bring the rest.
-        advantage = ops.gae(steps.reward, value, next_value, steps.terminated, steps.truncated, gamma=gamma, lam=1)
+        advantage = ops.gae(
+            steps.reward, value, next_value, steps.terminated, steps.truncated, gamma=gamma, lam=1
+        )
         advantage = jnp.where(counted, advantage, 0)
 
         earned = jnp.where(counted, gamma**t * steps.reward, 0)
@@ -167,6 +179,9 @@ class REINFORCE(Settings, kw_only=True):
             discounted_return=episode.discounted_return + earned.sum(),
             trace=jax.tree.map(lambda old, new: decay * old + new, episode.trace, new_trace),
             gradient=jax.tree.map(
-                lambda old, trace, own: old + advantage[0] * trace + own, episode.gradient, episode.trace, own_terms
+                lambda old, trace, own: old + advantage[0] * trace + own,
+                episode.gradient,
+                episode.trace,
+                own_terms,
             ),
         )

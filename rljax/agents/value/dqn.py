@@ -90,17 +90,23 @@ class DQN(Settings, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.buffer_size < (block := self.num_envs * self.unroll):
-            raise ValueError(f"buffer_size must hold num_envs * unroll = {block} steps, but is {self.buffer_size}.")
+            raise ValueError(
+                f"buffer_size must hold num_envs * unroll = {block} steps, but is {self.buffer_size}."
+            )
 
     def init(self, key: Key[Array, ""], spec: Spec) -> DQNState:
         if not isinstance(spec.action_space, spaces.Discrete):
-            raise ValueError(f"DQN needs discrete actions, but got {spec.action_space}. Use PPO or REINFORCE.")
+            raise ValueError(
+                f"DQN needs discrete actions, but got {spec.action_space}. Use PPO or REINFORCE."
+            )
         network = QNetwork(spec, self.network or default_torso(spec.observation_space))
         params = network.initial_params(key)
         obs = spaces.compact(spec.observation_space, spaces.zeros(spec.observation_space))
         mask = jnp.ones(spec.action_space.n, bool) if spec.masked else None
         example = Experience(obs, jnp.int32(0), jnp.float32(0), obs, jnp.bool(False), mask)
-        return DQNState(params, params, descent.init(self, params), Ring.empty(example, self.buffer_size), network)
+        return DQNState(
+            params, params, descent.init(self, params), Ring.empty(example, self.buffer_size), network
+        )
 
     def for_acting(self, state: DQNState) -> DQNState:
         return state.replace(target_params=None, opt_state=None, replay=None)
@@ -142,9 +148,13 @@ class DQN(Settings, kw_only=True):
             return state, total_loss + loss
 
         last = clock.firings(self.train_every, steps)
-        warming_up = clock.firings(self.train_every, jnp.clip(clock.until(self.learning_starts) - 1, 0, steps))
+        warming_up = clock.firings(
+            self.train_every, jnp.clip(clock.until(self.learning_starts) - 1, 0, steps)
+        )
         # Replay stays outside the loop's carry, where vmap might have to select between two copies of it.
-        state, loss = jax.lax.fori_loop(warming_up, last, update, (state.replace(replay=None), jnp.float32(0)))
+        state, loss = jax.lax.fori_loop(
+            warming_up, last, update, (state.replace(replay=None), jnp.float32(0))
+        )
         updates = last - warming_up
         metrics: Metrics = {
             "loss": Mean(loss, updates),

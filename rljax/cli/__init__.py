@@ -1,0 +1,38 @@
+"""The `rljax` command."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+USAGE = """\
+Reinforcement learning in JAX, on many seeds at once.
+
+  rljax train AGENT --env ID [OPTIONS]   train, then print the final return and draw the learning curve
+  rljax train AGENT --help               every option and hyperparameter of that agent
+  rljax list [agents | envs]             the agents and environments
+
+Example: rljax train dqn --env CartPole-v1 --seeds 32"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A mistake costs one line on standard error."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or {"-h", "--help"} & {*words[: 1 if words[0].lower() not in ("train", "list") else 2]}:
+        print(USAGE)
+        return 0
+    try:
+        from rljax.cli import commands  # It loads JAX, which the help does without.
+
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+            return commands.run(words)
+    except (ValueError, TypeError, OSError) as mistake:
+        _complain("error", mistake)
+        return 2
+    except KeyboardInterrupt:
+        _complain("error", "Interrupted.")
+        return 130
+
+
+def _complain(kind: str, message: object) -> None:
+    print(f"rljax: {kind}:", *str(message).split(), file=sys.stderr)
