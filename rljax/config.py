@@ -86,18 +86,23 @@ def check_switch(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def setting(default: Any, check: Check | None = None, *, static: bool, optional: bool = False) -> Any:
+def or_none(check: Check) -> Check:
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def setting(default: Any, check: Check | None = None, *, static: bool) -> Any:
     """Declare a field. A static one selects the compiled program; the others are pytree leaves."""
-    metadata = {"check": check, "static": static, "optional": optional or default is None}
-    return dataclasses.field(default=default, metadata=metadata)
+    if check and default is None:
+        check = or_none(check)
+    return dataclasses.field(default=default, metadata={"check": check, "static": static})
 
 
 def static(default: Any = dataclasses.MISSING, check: Check | None = None) -> Any:
     return setting(default, check, static=True)
 
 
-def real(default: Any = dataclasses.MISSING, check: Check = check_real, *, optional: bool = False) -> Any:
-    return setting(default, check, static=False, optional=optional)
+def real(default: Any = dataclasses.MISSING, check: Check = check_real) -> Any:
+    return setting(default, check, static=False)
 
 
 def fraction(default: float) -> Any:
@@ -144,9 +149,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in _fields(type(self)):
-            check, value = field.metadata.get("check"), vars(self).get(field.name)
-            if check and not (value is None and field.metadata["optional"]):
-                vars(self)[field.name] = check(field.name, value)
+            if check := field.metadata.get("check"):
+                vars(self)[field.name] = check(field.name, vars(self)[field.name])
 
     def replace(self, **changes: Any) -> Self:
         """Return a checked copy with some settings changed."""

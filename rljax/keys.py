@@ -27,7 +27,7 @@ def as_key(seed: Seed) -> Key[Array, ""]:
         raise TypeError(f"The first argument must be a random key or a seed, but got {type(seed).__name__}.")
     elif np.ndim(seed) == 0:
         return jax.random.key(seed if is_traced(seed) else np.uint32(check_count("seed", seed, 0, MAX_SEED)))
-    elif np.shape(seed) == (2,) and np.result_type(seed) == np.uint32:
+    elif np.shape(seed) == (2,) and jnp.result_type(seed) == np.uint32:
         key = jax.random.wrap_key_data(jnp.asarray(seed))
     else:
         key = jnp.asarray(seed)
@@ -45,7 +45,7 @@ def key_at(key: Key[Array, ""], clock: Clock) -> Key[Array, ""]:
     """Return the key for one moment. It needs no hashing: distinct keys give independent streams."""
     data = jax.random.key_data(key)
     return jax.random.wrap_key_data(
-        data ^ jnp.resize(jnp.stack(clock), data.shape), impl=jax.random.key_impl(key)
+        data ^ jnp.resize(jnp.stack([clock.low, clock.high]), data.shape), impl=jax.random.key_impl(key)
     )
 
 

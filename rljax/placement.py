@@ -34,7 +34,7 @@ def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
 
 
 def workers() -> int:
-    """Count the groups to run at once. XLA's own threads barely help small networks, so each core gets one."""
+    """Count the groups to run at once. XLA's threads barely help small networks, so each core gets one."""
     if jax.default_backend() != "cpu":
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

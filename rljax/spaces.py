@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -74,7 +74,7 @@ class Box:
 
 
 Space = Discrete | Box
-Spaces = PyTree[Space]
+Spaces: TypeAlias = PyTree[Space]
 """One space, or a tuple or dictionary of them."""
 
 
@@ -98,8 +98,9 @@ def batch_shape(spaces: Spaces, obs: PyTree[ArrayLike]) -> tuple[int, ...]:
             raise ValueError(f"An observation must end in shape {space.shape}, but got shape {shape}.")
         return shape[:split]
 
-    leaves, structure = jax.tree.flatten(spaces)
-    return np.broadcast_shapes(*map(leading, leaves, structure.flatten_up_to(obs)))
+    shapes: list[tuple[int, ...]] = []
+    jax.tree.map(lambda space, leaf: shapes.append(leading(space, leaf)), spaces, obs)
+    return np.broadcast_shapes(*shapes)
 
 
 def compact(spaces: Spaces, obs: PyTree[Array]) -> PyTree[Array]:

@@ -1,7 +1,7 @@
 """The records that agents, environments and loops pass to one another."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 from jaxtyping import Array, ArrayLike, Bool, Float, PyTree, Shaped
@@ -10,7 +10,7 @@ from rljax.config import check_count
 from rljax.faults import Faults
 from rljax.spaces import Box, Discrete, Space, Spaces
 
-Obs = PyTree[Shaped[Array, "..."]]
+Obs: TypeAlias = PyTree[Shaped[Array, "..."]]
 Action = Shaped[Array, "..."]
 Mask = Bool[Array, "*batch actions"] | None
 Memory = Any

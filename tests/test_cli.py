@@ -51,8 +51,8 @@ def test_flags_become_settings():
         {"agent": DQN}, [*words.split(), "--buffer-size", "1e4", "--max-grad-norm", "5"], "", ""
     )["agent"]
     assert agent == DQN(
-        epsilon=Linear(1, 0.1, 5000), learning_rate=3e-4, network=MLP((32, 16), jax.nn.tanh), optimizer=optax.sgd,
-        loss="huber", buffer_size=10_000, max_grad_norm=5,
+        epsilon=Linear(1, 0.1, 5000), learning_rate=3e-4, network=MLP((32, 16), jax.nn.tanh),
+        optimizer=optax.sgd, loss="huber", buffer_size=10_000, max_grad_norm=5,
     )  # fmt: skip
     for kind in (DQN, PPO, REINFORCE):
         assert flags.parse({"agent": kind}, [], "", "") == {"agent": kind()}
@@ -76,7 +76,7 @@ def test_every_hyperparameter_is_a_documented_flag(agent, capsys):
         ("train", "Name the agent first"),
         ("train dnq --env CartPole-v1", "Did you mean 'dqn'"),
         ("train dqn", "--env"),
-        ("train dqn --env", "Missing value"),
+        ("train dqn --env", "--env needs a value"),
         ("train dqn --env CartPol", "Did you mean 'CartPole-v1'"),
         ("train dqn --env Pendulum-v1", "Use PPO"),
         ("train dqn --env CartPole-v1 --gamma 1.5", "error: gamma must be in [0, 1], but got 1.5."),
@@ -89,6 +89,9 @@ def test_every_hyperparameter_is_a_documented_flag(agent, capsys):
         ("train dqn --env CartPole-v1 --plot nowhere/a.png", "Cannot write"),
         ("train dqn --env CartPole-v1 --plot a.txt", "picture format"),
         ("train ppo --env CartPole-v1 stray", "stray"),
+        ("train ppo stray --env CartPole-v1", "stray"),
+        ("train ppo --env CartPole-v1 -s 3", "-s"),
+        ("train ppo --env CartPole-v1 --progress false", "takes no value"),
         ("list agnets", "Did you mean 'agents'"),
     ],
 )

@@ -47,12 +47,12 @@ class Loop(Task):
 
 
 class Settle(Loop):
-    """A -> B pays 0, and then B -> B pays 1."""
+    """A -> B pays 0, and then B -> B pays `reward`."""
 
     observation_space = Discrete(2)
 
     def advance(self, key, state, action):
-        return 1, state, False
+        return 1, state * self.reward, False
 
 
 class Script(Task):

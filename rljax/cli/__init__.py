@@ -24,6 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from rljax.cli import commands  # It loads JAX, which the help does without.
 
         with warnings.catch_warnings():
+            warnings.simplefilter("default", RuntimeWarning)
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             return commands.run(words)
     except (ValueError, TypeError, OSError) as mistake:

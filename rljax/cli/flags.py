@@ -3,10 +3,10 @@
 import ast
 import contextlib
 import dataclasses
-import io
-import re
-from collections.abc import Callable, Sequence
-from typing import Any, get_args
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
 import jax
 import optax
@@ -47,10 +47,9 @@ def _rate(words: list[str]) -> Any:
     return _SCHEDULES[check_name("schedule", words[0], _SCHEDULES)](*map(_number, words[1:]))
 
 
-def _show_rate(rate: Any) -> list[str]:
-    if not isinstance(rate, schedules.Schedule):
-        return [f"{rate:g}"]
-    return [type(rate).__name__.lower(), *(f"{value:g}" for value in jax.tree.leaves(rate))]
+def _show_rate(rate: Any) -> str:
+    numbers = " ".join(f"{value:g}" for value in jax.tree.leaves(rate))
+    return f"{type(rate).__name__.lower()} {numbers}" if isinstance(rate, schedules.Schedule) else numbers
 
 
 def _torso(words: list[str]) -> nn.Module | None:
@@ -82,72 +81,97 @@ def _assignments(words: list[str]) -> Assignments:
     return settings
 
 
-def _flag(nargs: Any, metavar: str, read: Callable[[list[str]], Any], show: Any = None) -> Any:
+def _optimizer(word: str) -> Optimizer:
+    return getattr(optax, check_name("optimizer", word, _OPTIMIZERS))
+
+
+def _one(read: Callable[[str], Any]) -> Callable[[list[str]], Any]:
+    def read_one(words: list[str]) -> Any:
+        if len(words) != 1:
+            raise ValueError(f"Expected one value, but got {words}.")
+        return read(words[0])
+
+    return read_one
+
+
+def _flag(metavar: str, read: Callable[[list[str]], Any], show: Callable[[Any], Any] = str) -> Any:
     def read_or_refuse(words: list[str]) -> Any:
         try:
             return read(words)
         except (ValueError, TypeError) as mistake:
             raise _Refused(mistake) from mistake
 
-    return PrimitiveConstructorSpec(
-        nargs, metavar, read_or_refuse, lambda _: True, show or (lambda x: [str(x)])
-    )
+    return PrimitiveConstructorSpec("*", metavar, read_or_refuse, lambda _: True, lambda x: show(x).split())
+
+
+def _one_of(names: Iterable[str]) -> str:
+    return "{" + ",".join(names) + "}"
+
+
+_FLAGS = {
+    int: _flag("N", _one(_number)),
+    int | None: _flag("N", _one(_number)),
+    Real: _flag("X", _one(_number)),
+    Real | None: _flag("X", _one(_number)),
+    str: _flag("ID", _one(str)),
+    Path | None: _flag("FILE", _one(lambda word: Path(word).expanduser())),
+    Assignments: _flag("NAME=VALUE ...", _assignments, lambda _: "None"),
+    schedules.Rate: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate, _show_rate),
+    nn.Module | None: _flag("[mlp|conv] [WIDTH ...] [relu|tanh|...]", _torso, lambda _: "auto"),
+    Optimizer: _flag(_one_of(_OPTIMIZERS), _one(_optimizer), lambda factory: factory.__name__),
+}
 
 
 def _rule(info: PrimitiveTypeInfo) -> Any:
-    kind = info.type
-    if kind in (int, int | None, Real, Real | None):
-        return _flag(1, "N" if kind in (int, int | None) else "X", lambda words: _number(words[0]))
-    if kind == schedules.Rate:
-        return _flag("*", f"X | {{{','.join(_SCHEDULES)}}} START END STEPS", _rate, _show_rate)
-    if kind == nn.Module | None:
-        return _flag("*", "[mlp|conv] [WIDTH ...] [relu|tanh|...]", _torso, lambda _: ["auto"])
-    if kind == Optimizer:
+    if get_origin(info.type) is Literal:
+        return _flag(_one_of(get_args(info.type)), _one(lambda word: word.replace("-", "_")))
+    return next((flag for kind, flag in _FLAGS.items() if kind == info.type), None)  # Some do not hash.
 
-        def optimizer(words: list[str]) -> Any:
-            return getattr(optax, check_name("optimizer", words[0], _OPTIMIZERS))
 
-        return _flag(1, f"{{{','.join(_OPTIMIZERS)}}}", optimizer, lambda factory: [factory.__name__])
-    if kind == Assignments:
-        return _flag("*", "NAME=VALUE ...", _assignments, lambda _: ["none"])
-    if (choices := get_args(kind)) and all(isinstance(choice, str) for choice in choices):
-        return _flag(1, f"{{{','.join(choices)}}}", lambda words: words[0].replace("-", "_"))
-    return None
+def _check_flags(words: Sequence[str], fields: list[dataclasses.Field[Any]]) -> None:
+    """Find the mistakes that tyro would answer with a box of many lines."""
+    known = {f"--{field.name.replace('_', '-')}": field for field in fields}
+    switches = [flag for flag, field in known.items() if field.type is bool]
+    switches += [flag.replace("--", "--no-") for flag in switches]
+    given = set()
+    for word, following in itertools.pairwise([*words, "--"]):
+        flag, _, value = word.replace("_", "-").partition("=")
+        if not flag.startswith("--"):
+            continue
+        if flag not in (*known, *switches):
+            raise ValueError(unknown("option", flag, [*known, *switches]))
+        if bool(value or not following.startswith("--")) == (flag in switches):
+            raise ValueError(f"{flag} takes no value." if flag in switches else f"{flag} needs a value.")
+        given.add(flag)
+    for flag, field in known.items():
+        if field.default is field.default_factory is dataclasses.MISSING and flag not in given:
+            raise ValueError(f"{flag} is required.")
 
 
 def parse(groups: dict[str, Any], words: Sequence[str], program: str, description: str) -> dict[str, Any]:
-    """Build one dataclass instance for each group from flags. `groups` holds the classes."""
+    """Build an instance of each group's dataclass from flags, or show the help and exit."""
+    if not {"-h", "--help"} & set(words):
+        _check_flags(words, [field for kind in groups.values() for field in dataclasses.fields(kind)])
     registry = ConstructorRegistry()
     registry.primitive_rule(_rule)
-    flags = [
-        f"--{field.name.replace('_', '-')}" for kind in groups.values() for field in dataclasses.fields(kind)
+    # tyro fills in unchecked twins, so that a setting's own complaint reaches the user as it is.
+    twins = [
+        (name, type(kind.__name__, (kind,), {"__post_init__": lambda _: None, "__doc__": kind.__doc__}))
+        for name, kind in groups.items()
     ]
-    for word in words:
-        flag = word.partition("=")[0].replace("_", "-")
-        if flag.startswith("--") and re.sub("^--no-", "--", flag) not in (*flags, "--help"):
-            raise ValueError(unknown("option", flag, flags))
-
-    complaints = io.StringIO()
+    parsed: Any
     try:
-        with contextlib.redirect_stderr(complaints):
-            parsed: Any = tyro.cli(
-                dataclasses.make_dataclass("Command", list(groups.items())),
-                args=words,
-                prog=program,
-                description=description,
-                config=(tyro.conf.OmitArgPrefixes,),
-                registry=registry,
-            )
+        parsed, stray = tyro.cli(
+            dataclasses.make_dataclass("Command", twins),
+            args=words,
+            prog=program,
+            description=description,
+            config=(tyro.conf.OmitArgPrefixes,),
+            registry=registry,
+            return_unknown_args=True,
+        )
     except _Refused as refusal:
         raise ValueError(str(refusal)) from None
-    except SystemExit as stop:
-        if not stop.code:
-            raise
-        raise ValueError(_unbox(complaints.getvalue())) from None
-    return vars(parsed)
-
-
-def _unbox(box: str) -> str:
-    """Take the cause from tyro's box, where it stands between the title and a rule."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", box).partition("╮")[2]
-    return re.sub(r"│|Error parsing \w+:", " ", re.split("│ ─+ │|╰", text)[0])
+    if stray:
+        raise ValueError(f"Unexpected {stray[0]!r}. Options start with --; see '{program} --help'.")
+    return {name: kind(**vars(getattr(parsed, name))) for name, kind in groups.items()}

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, Key
 
-from rljax.config import count
+from rljax.config import check_count, or_none, static
 from rljax.envs.task import Task
 from rljax.spaces import Discrete
 
@@ -15,7 +15,7 @@ class ShortCorridor(Task, kw_only=True):
     policy takes action 1 with probability 2 - √2; a deterministic one never arrives.
     """
 
-    time_limit: int | None = count(1000)
+    time_limit: int | None = static(1000, or_none(check_count))
 
     observation_space = Discrete(1)
     action_space = Discrete(2)

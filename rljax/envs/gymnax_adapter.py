@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Key
 
 from rljax import spaces
-from rljax.config import Settings, check_count, check_real, is_traced, static, unknown
+from rljax.config import Settings, check_count, check_real, is_traced, setting, static, unknown
 from rljax.envs.gymnax_simulator import Simulator
 from rljax.envs.protocol import Outcome, Situation, strongly_typed
 from rljax.spaces import Box, Discrete, Spaces
@@ -23,7 +23,7 @@ class GymnaxEnv(Settings):
     """A gymnax environment whose `params` are pytree leaves."""
 
     simulator: Simulator = static()
-    params: Any
+    params: Any = setting(dataclasses.MISSING, static=False)
     spec: Spec = dataclasses.field(init=False, repr=False, metadata={"static": True})
 
     def __post_init__(self) -> None:
@@ -60,10 +60,10 @@ def from_id(name: str, settings: dict[str, Any]) -> GymnaxEnv:
     simulator = _construct(name)
     arguments = list(inspect.signature(type(simulator.env)).parameters)
     params = _param_names(simulator.env.default_params)
-    for setting in settings:
-        if setting not in (*params, *arguments, "params"):
-            raise TypeError(unknown(f"{name} setting", setting, [*params, *arguments]))
-    given = {setting: value for setting, value in settings.items() if setting in arguments}
+    for key in settings:
+        if key not in (*params, *arguments, "params"):
+            raise TypeError(unknown(f"{name} setting", key, [*params, *arguments]))
+    given = {key: value for key, value in settings.items() if key in arguments}
     if given:
         simulator = _construct.__wrapped__(name, **given)
     return _assemble(simulator, {key: value for key, value in settings.items() if key not in given})

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -22,7 +21,7 @@ def _is_gymnax_own(attribute: Any) -> bool:
     return attribute.__module__.startswith("gymnax.")
 
 
-def _fingerprint(value: Any) -> Hashable:
+def _fingerprint(value: Any) -> Any:
     """Describe an environment by its class and attributes, and anything opaque by its identity."""
     if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
@@ -43,7 +42,7 @@ def _with_is_terminated(env: Any) -> Any:
     vars(twin).update(vars(env))
     if "_env" in vars(env):
         twin._env = _with_is_terminated(env._env)
-    elif _is_gymnax_own(type(env).is_terminated):
+    elif type(env).is_terminated.__qualname__ == "Environment.is_terminated":
         twin.is_terminated = twin.is_terminal
     return twin
 

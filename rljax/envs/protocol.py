@@ -36,7 +36,7 @@ class Env(Protocol):
     def reset(self, key: Key[Array, ""]) -> Situation: ...
 
     def step(self, key: Key[Array, ""], state: Any, action: Action) -> tuple[Situation, Outcome]:
-        """Take `action`, clipped to its bounds. If the episode ends, the situation is the next one's first."""
+        """Take `action`, clipped to its bounds. If that ends the episode, reset in the same step."""
         ...
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from rljax.loop.run import advance, start
 
 Score = Callable[[Key[Array, ""], Run], Float[Array, ""]]
 
-_EVALUATION_STREAM = 1
+_EVALUATION_STREAM = np.uint32(2**32 - 1)  # Folding in i equals the i-th split, which training uses.
 
 
 class Shared(NamedTuple):
@@ -99,7 +99,6 @@ class Programs:
         starting = _start.trace(np.zeros(width, np.uint32), shared, measure)
         advancing = _advance.trace(starting.out_info, shared, np.int32(0))
         finishing = _finish.trace(starting.out_info, shared, episodes, score)
-        self.runs: Any = starting.out_info
         self.advance, self.start, self.finish = (
             pool.submit(traced.lower().compile) for traced in (advancing, starting, finishing)
         )

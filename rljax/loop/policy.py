@@ -15,6 +15,7 @@ from rljax.agents.protocol import Agent, State
 from rljax.clock import Clock
 from rljax.config import is_traced
 from rljax.keys import Seed, as_key
+from rljax.spaces import Space, Spaces
 from rljax.types import Action, Decision, Mask, Memory, Obs, Spec
 
 
@@ -30,15 +31,12 @@ class Policy(struct.PyTreeNode):
         """Return the action, within its bounds, for one observation or for each of a batch."""
         if self.initial_memory(1) is not None:
             raise ValueError("This policy is recurrent. Call policy.act, and carry its memory between steps.")
+        if self.spec.masked and allowed is None:
+            raise ValueError("This policy was trained with action masks. Pass allowed= too.")
         space = self.spec.observation_space
-        obs = jax.tree.map(lambda _, leaf: jnp.asarray(leaf), space, obs)
-        outside = spaces.out_of_range(space, obs)
-        if not is_traced(outside) and np.any(outside):
-            raise ValueError(f"obs must lie in {space}, but got {obs}.")
+        obs = _check_obs(space, obs)
         batch = spaces.batch_shape(space, obs)
-        obs = jax.tree.map(
-            lambda part, leaf: leaf.reshape(-1, *part.shape), space, spaces.conform(space, obs)
-        )
+        obs = jax.tree.map(lambda part, leaf: leaf.reshape(-1, *part.shape), space, obs)
         if allowed is not None:
             allowed = jnp.asarray(allowed, bool)
             allowed = jnp.broadcast_to(allowed, (*batch, allowed.shape[-1])).reshape(-1, allowed.shape[-1])
@@ -65,7 +63,7 @@ class Policy(struct.PyTreeNode):
 
 
 class FunctionPolicy(struct.PyTreeNode):
-    """A plain function `(key, obs) -> action` for one observation. In a masked environment it also gets `allowed`."""
+    """A function `(key, obs) -> action` for one observation; `(key, obs, allowed)` where there are masks."""
 
     function: Callable[..., Any]
 
@@ -82,6 +80,20 @@ class FunctionPolicy(struct.PyTreeNode):
         inputs = (obs,) if allowed is None else (obs, allowed)
         action = jax.vmap(lambda *one: jnp.asarray(self.function(*one)))(jax.random.split(key, n), *inputs)
         return Decision(action, jnp.full(n, jnp.nan, jnp.float32))  # A function does not state its chances.
+
+
+def _check_obs(space: Spaces, obs: Obs) -> Obs:
+    """Give a user's observation its space's dtypes, unless that would change it."""
+
+    def check(part: Space, given: Any) -> Array:
+        leaf = spaces.conform(part, given)
+        if is_traced(leaf) or part.dtype.kind == "f":
+            return leaf
+        if np.any(np.asarray(leaf) != np.asarray(given)) or np.any(spaces.out_of_range(part, leaf)):
+            raise ValueError(f"obs must lie in {part}, but got {np.asarray(given)}.")
+        return leaf
+
+    return jax.tree.map(check, space, obs)
 
 
 def check_single(clock: Clock) -> None:

@@ -58,13 +58,15 @@ class Run(struct.PyTreeNode):
 
 def start(key: Key[Array, ""], agent: Agent, env: Env, state: State, measure: Measure | None) -> Run:
     init_key, reset_key, run_key = jax.random.split(fast_key(key), 3)
-    fresh = strongly_typed(drawing(lambda key: agent.init(key, env.spec), init_key))
+    fresh = drawing(lambda key: agent.init(key, env.spec), init_key)
     if state is not None:
         _check_same_types(state, fresh, "state does not fit this agent and environment")
+        # Only the arrays carry over: the static parts must describe this agent and this environment.
+        fresh = jax.tree.unflatten(jax.tree.structure(fresh), jax.tree.leaves(state))
     return Run(
         agent=agent,
         env=env,
-        state=fresh if state is None else strongly_typed(state),
+        state=strongly_typed(fresh),
         clock=Clock.at(0),
         faults=strongly_typed(Faults()),
         key=run_key,
@@ -117,10 +119,10 @@ def _one_block(run: Run) -> tuple[Run, Totals]:
         state, run.state, f"{type(agent).__name__}.learn must keep the state's shapes and dtypes"
     )
 
-    faults, learnt = run.faults | rollout.find_faults(block, env.spec), dict(learnt)
-    faults |= learnt.pop("faults", Faults())
+    reported: dict[str, Any] = dict(learnt)
+    faults = run.faults | rollout.find_faults(block, env.spec) | reported.pop("faults", Faults())
     totals = Totals.of(
-        metrics.episode_metrics(so_far, block), learnt, metrics.measured(run.measure, state, block)
+        metrics.episode_metrics(so_far, block), reported, metrics.measured(run.measure, state, block)
     )
     return run.replace(
         state=strongly_typed(state), clock=clock, faults=faults, streams=streams, scoreboard=scoreboard

@@ -30,7 +30,7 @@ def _check_activation(activation: Any) -> None:
 
 
 class MLP(nn.Module):
-    """Dense layers, each followed by `activation`. With `hidden=()` an agent's head is linear in its input."""
+    """Dense layers, each followed by `activation`. With `hidden=()` the whole network is linear."""
 
     hidden: Sequence[int] = (64, 64)
     activation: Activation = jax.nn.relu
@@ -88,7 +88,7 @@ class Conv(nn.Module):
 
 
 class ConvNet(nn.Module):
-    """Convolutions, then an MLP, on images with channels last. The default is MinAtar's (Young & Tian 2019)."""
+    """Convolutions on images with channels last, then an MLP. By default MinAtar's (Young & Tian 2019)."""
 
     channels: Sequence[int] = (16,)
     kernels: Sequence[int] = (3,)

@@ -26,16 +26,16 @@ def best_actions(q: Float[Array, "*batch A"], allowed: Mask) -> Bool[Array, "*ba
     return best if allowed is None else best & flags(allowed)
 
 
-def _uniform_over(actions: Bool[Array, "*batch A"], dtype: np.dtype) -> Float[Array, "*batch A"]:
-    weights = actions.astype(dtype)
-    return weights / weights.sum(-1, keepdims=True)
+def uniform_over(actions: Bool[Array, "*batch A"], dtype: np.dtype) -> Float[Array, "*batch A"]:
+    count = actions.sum(-1, keepdims=True, dtype=dtype)
+    return jnp.where(count > 0, actions / count, jnp.nan)  # XLA would turn a boolean's 0 / 0 into 0.
 
 
 def greedy(q: Float[Array, "*batch A"], allowed: Mask = None) -> Float[Array, "*batch A"]:
     """Return the probabilities of the policy that takes a best allowed action."""
     check_some_allowed(allowed)
     q = floats(q)
-    return _uniform_over(best_actions(q, allowed), q.dtype)
+    return uniform_over(best_actions(q, allowed), q.dtype)
 
 
 def epsilon_greedy(
@@ -43,7 +43,7 @@ def epsilon_greedy(
 ) -> Float[Array, "*batch A"]:
     """Return (1 - ε) greedy + ε uniform, where uniform covers every allowed action, the best included."""
     epsilon, exploit = check_fraction("epsilon", epsilon), greedy(q, allowed)
-    explore = 1 / exploit.shape[-1] if allowed is None else _uniform_over(flags(allowed), exploit.dtype)
+    explore = 1 / exploit.shape[-1] if allowed is None else uniform_over(flags(allowed), exploit.dtype)
     return (1 - epsilon) * exploit + epsilon * explore
 
 

@@ -5,7 +5,7 @@ from jaxtyping import Array, Bool, Float
 
 from rljax.config import Real, check_fraction
 from rljax.ops.arrays import check_same_shape, flags, floats, masked
-from rljax.ops.policies import best_actions
+from rljax.ops.policies import best_actions, uniform_over
 from rljax.types import Mask
 
 
@@ -68,7 +68,7 @@ def double_q_target(
 
     A live state that allows no action gives NaN.
     """
-    best = best_actions(floats(next_q_online), next_allowed)
-    next_probs = best / best.sum(-1, keepdims=True)
-    next_probs = jnp.where(flags(terminated)[..., None], 0, next_probs)  # Keeps 0/0 out of the gradient.
+    online = floats(next_q_online)
+    next_probs = uniform_over(best_actions(online, next_allowed), online.dtype)
+    next_probs = jnp.where(flags(terminated)[..., None], 0, next_probs)  # Keeps NaN out of the gradient.
     return expected_sarsa_target(reward, next_q_target, next_probs, terminated, gamma=gamma)

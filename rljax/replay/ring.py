@@ -49,7 +49,7 @@ class Ring(struct.PyTreeNode):
 
     def sample(self, key: Seed, batch_size: int) -> PyTree[Array]:
         """Draw records uniformly, with replacement, from those written."""
-        if not is_traced(self.size) and self.size == 0:
+        if not is_traced(self.size) and int(self.size) == 0:
             raise ValueError("Cannot sample from an empty ring. Add records first.")
         bits = jax.random.bits(as_key(key), (check_count("batch_size", batch_size),), jnp.uint32)
         slots = jax.lax.optimization_barrier(

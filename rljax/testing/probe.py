@@ -17,7 +17,7 @@ EPISODE_STEPS = 3
 
 
 class Probe(Settings):
-    """Episodes of three steps over the spaces of `spec`. The switches are leaves, so one program serves all."""
+    """Episodes of three steps over the spaces of `spec`. The switches are leaves, and never recompile."""
 
     spec: Spec = static()
     terminates: bool = False
@@ -43,7 +43,9 @@ class Probe(Settings):
     def _draw(self, key: Key[Array, ""]) -> tuple[Obs, Mask]:
         parts, structure = jax.tree.flatten(self.spec.observation_space)
         mask_key, *keys = jax.random.split(key, 1 + len(parts))
-        obs = spaces.conform(self.spec.observation_space, structure.unflatten(map(_sample, keys, parts)))
+        obs = spaces.conform(
+            self.spec.observation_space, jax.tree.unflatten(structure, map(_sample, keys, parts))
+        )
         if not (self.spec.masked and isinstance(self.spec.action_space, Discrete)):
             return obs, None
         chances = jax.random.uniform(mask_key, (self.spec.action_space.n,))

@@ -2,13 +2,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import rljax
 from rljax.agents import PPO
 from rljax.spaces import Discrete
-from tests.toys import LINEAR, Echo, block_of
+from tests.toys import LINEAR, Echo, Settle, block_of
 
 KEY = jax.random.key(0)
 
@@ -16,7 +17,7 @@ KEY = jax.random.key(0)
 def test_one_update_follows_the_loss_written_out_in_numpy():
     agent = PPO(
         num_envs=1, unroll=4, epochs=1, minibatches=1, network=LINEAR, optimizer=optax.sgd, learning_rate=0.1,
-        gamma=0.9, lam=0.5, entropy_weight=0.3, value_weight=0.7, max_grad_norm=None,
+        gamma=0.9, lam=0.5, entropy_weight=0.3, value_weight=0.7, standardise_values=False, max_grad_norm=None,
     )  # fmt: skip
     logits, values = np.array([[0.5, -0.5], [0, 1]]), np.array([1.0, 2.0])
     cells, actions, old = np.array([0, 1, 0, 1]), np.array([0, 1, 1, 0]), np.log([0.4, 0.7, 0.5, 0.28])
@@ -51,6 +52,24 @@ def test_one_update_follows_the_loss_written_out_in_numpy():
     )
     found = np.append(*(state.params[name]["head"]["kernel"] for name in tables))
     assert_allclose(found, theta - 0.1 * gradient, atol=1e-5)
+
+
+def test_rescaling_the_critic_keeps_its_values_and_pools_the_moments():
+    agent, targets = PPO(network=LINEAR), np.array([[100.0, 104, 90], [10, 30, 35]])
+    state = agent.init(KEY, rljax.Spec(Discrete(3), Discrete(2)))
+    before = agent.values(state, jnp.arange(3))
+    for block in targets:
+        scale, critic = state.value_scale.fit(jnp.array(block), state.params["critic"])
+        state = state.replace(value_scale=scale, params=state.params | {"critic": critic})
+    assert_allclose([scale.mean, scale.std], [targets.mean(), targets.std()], rtol=1e-6)
+    assert_allclose(agent.values(state, jnp.arange(3)), before, atol=1e-4)
+
+
+@pytest.mark.parametrize("reward", [0.01, 1000])
+def test_the_critic_learns_values_of_any_size(reward):
+    agent = PPO(gamma=0.9, num_envs=4, unroll=32)
+    run = rljax.train(0, agent, Settle(time_limit=4, reward=reward), 20_000)
+    assert_allclose(agent.values(run.state, jnp.arange(2)), [9 * reward, 10 * reward], rtol=0.02)
 
 
 def test_unchanged_weights_give_ratios_of_one():

@@ -74,6 +74,14 @@ def test_an_old_environment_still_terminates():
         assert block.terminated.ravel().tolist() == [False, True]
 
 
+def test_a_built_in_environment_may_be_subclassed_in_the_old_style():
+    class Brief(type(gymnax.make("CartPole-v1")[0])):
+        def is_terminal(self, state, params):
+            return super().is_terminal(state, params) | (state.time >= 3)
+
+    assert rljax.collect(0, push_left, Brief(), steps=3).terminated.ravel().tolist() == [False, False, True]
+
+
 def test_wrappers_are_honoured():
     class Doubled(wrappers.purerl.GymnaxWrapper):
         def step(self, key, state, action, params):

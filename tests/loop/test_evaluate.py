@@ -86,5 +86,9 @@ def test_misfits_are_refused(run):
         rljax.evaluate(0, lambda key, obs: 0.7, "CartPole-v1")
     with pytest.raises(rljax.FaultError, match="out of range"):
         rljax.evaluate(0, lambda key, obs: 2, "CartPole-v1")
-    with pytest.raises(ValueError, match=r"must lie in Discrete\(n=1\)"):
-        rljax.train(0, DQN(), Loop(), 10).policy(0, 1)
+    policy = rljax.train(0, DQN(), Loop(), 10).policy
+    for obs in (1, 0.5):
+        with pytest.raises(ValueError, match=r"must lie in Discrete\(n=1\)"):
+            policy(0, obs)
+    with pytest.raises(ValueError, match="Pass allowed="):
+        rljax.train(0, DQN(), rljax.envs.Masked(Loop(), lambda obs: [True]), 10).policy(0, 0)

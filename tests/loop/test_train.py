@@ -1,3 +1,5 @@
+import gc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -130,6 +132,16 @@ def test_neither_the_program_nor_its_memory_grows_with_the_budget():
         jax.vmap(lambda k: rljax.train(k, SMALL, "CartPole-v1", 1e7, reports=100)), jnp.arange(1000)
     )
     assert {metric.size * metric.dtype.itemsize for metric in runs.metrics.values()} == {400_000}
+
+
+def test_a_hundred_runs_leave_nothing_behind():
+    def live_after(runs):
+        for seed in range(runs):
+            rljax.train(seed, SMALL, "CartPole-v1", 100)
+        gc.collect()
+        return len(jax.live_arrays())
+
+    assert live_after(2) == live_after(100)
 
 
 def test_memory_is_reset_at_either_end_and_learn_gets_its_starting_value():

@@ -63,8 +63,9 @@ def test_returns_match_their_forward_definitions_on_a_batch(seed):
     terminated, truncated = rng.random((2, steps, streams)) < 0.15
     gamma, lam = rng.random(2)
     inputs = reward, next_value, terminated, truncated
+    by_stream = np.transpose(inputs, (2, 0, 1))
     by_n = np.array([
-        [[forward_n_step(*(x[:, i] for x in inputs), gamma, t, n) for i in range(streams)] for t in range(steps)]
+        [[forward_n_step(*stream, gamma, t, n) for stream in by_stream] for t in range(steps)]
         for n in range(1, steps + 1)
     ])  # fmt: skip
     for n in (1, 3, steps + 5):

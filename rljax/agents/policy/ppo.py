@@ -13,8 +13,9 @@ from rljax import ops
 from rljax.agents import descent
 from rljax.agents.descent import Optimizer, check_optimizer
 from rljax.agents.policy import actor_critic
+from rljax.agents.policy.value_scale import ValueScale
 from rljax.clock import Time
-from rljax.config import Real, Settings, check_positive, check_switch, count, fraction, real, static
+from rljax.config import Real, Settings, check_positive, check_switch, count, fraction, or_none, real, static
 from rljax.networks import PolicyNetwork, ValueNetwork
 from rljax.networks.heads import Params
 from rljax.networks.torsos import check_torso
@@ -35,6 +36,7 @@ class Sample(NamedTuple):
 class PPOState(struct.PyTreeNode):
     params: Params
     opt_state: optax.OptState
+    value_scale: ValueScale
     actor: PolicyNetwork = struct.field(pytree_node=False)
     critic: ValueNetwork = struct.field(pytree_node=False)
 
@@ -59,6 +61,8 @@ class PPO(Settings, kw_only=True):
     """Weight of the critic's loss."""
     standardise_advantages: bool = static(True, check_switch)
     """Whether each block's advantages are brought to mean 0 and variance 1."""
+    standardise_values: bool = static(True, check_switch)
+    """Whether the critic learns in units of its targets' spread (PopArt), so that rewards' scale is moot."""
     num_envs: int = count(16)
     """Environments that step side by side."""
     unroll: int = count(128)
@@ -68,10 +72,10 @@ class PPO(Settings, kw_only=True):
     minibatches: int = count(8)
     """Updates in one pass."""
     network: nn.Module | None = static(None, check_torso)
-    """Torso of the actor and, with weights of its own, of the critic; by default it follows from the space."""
+    """Torso of the actor, and of the separate critic; by default it follows from the observation space."""
     optimizer: Optimizer = static(optax.adam, check_optimizer)
     """The optax optimiser."""
-    max_grad_norm: Real | None = real(None, check_positive, optional=True)
+    max_grad_norm: Real | None = real(0.5, or_none(check_positive))
     """Largest global norm of a gradient, if any."""
 
     def __post_init__(self) -> None:
@@ -83,7 +87,8 @@ class PPO(Settings, kw_only=True):
 
     def init(self, key: Key[Array, ""], spec: Spec) -> PPOState:
         params, actor, critic = actor_critic.build(key, spec, self.network)
-        return PPOState(params, descent.init(self, params), actor, critic)
+        assert critic is not None
+        return PPOState(params, descent.init(self, params), ValueScale.unit(), actor, critic)
 
     def for_acting(self, state: PPOState) -> PPOState:
         return state.replace(opt_state=None)
@@ -92,7 +97,7 @@ class PPO(Settings, kw_only=True):
         return state.actor.run(state.params["actor"], obs, allowed)
 
     def values(self, state: PPOState, obs: Obs) -> Float[Array, "*batch"]:
-        return state.critic.run(state.params["critic"], obs)
+        return state.value_scale.mean + state.value_scale.std * state.critic.run(state.params["critic"], obs)
 
     def act(
         self,
@@ -115,6 +120,9 @@ class PPO(Settings, kw_only=True):
             block.reward, value, next_value, block.terminated, block.truncated, gamma=self.gamma, lam=self.lam
         )
         target = value + advantage
+        if self.standardise_values:
+            scale, critic = state.value_scale.fit(target, state.params["critic"])
+            state = state.replace(value_scale=scale, params=state.params | {"critic": critic})
         if self.standardise_advantages:
             advantage = ops.standardise(advantage)
         samples = Sample(block.obs, block.allowed, block.action, block.log_prob, advantage, target)
@@ -136,7 +144,7 @@ class PPO(Settings, kw_only=True):
         policy = self.distribution(state, batch.obs, batch.allowed)
         log_prob, entropy = policy.log_prob(batch.action), policy.entropy()
         policy_loss = ops.clipped_surrogate_loss(log_prob, batch.log_prob, batch.advantage, clip=self.clip)
-        value_loss = ops.squared_loss(self.values(state, batch.obs), batch.target)
+        value_loss = ops.squared_loss(self.values(state, batch.obs), batch.target) / state.value_scale.std**2
         loss = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
 
         log_ratio = log_prob - batch.log_prob

@@ -60,7 +60,7 @@ class REINFORCE(Settings, kw_only=True):
 
     estimator: Literal["baseline", "reward_to_go", "plain"] = choice("baseline", "reward_to_go", "plain")
     """The weight: γ^t (G_t - V(s_t)) with a learnt V, γ^t G_t, or the whole episode's return."""
-    learning_rate: Rate = rate(3e-3)
+    learning_rate: Rate = rate(5e-3)
     """Step size of the optimiser."""
     gamma: Real = fraction(0.99)
     """Discount per step."""
@@ -71,7 +71,7 @@ class REINFORCE(Settings, kw_only=True):
     unroll: int = count(32)
     """Steps that each environment takes between looks at whether the episodes are complete."""
     network: nn.Module | None = static(None, check_torso)
-    """Torso of the actor and, with weights of its own, of the baseline; by default it follows from the space."""
+    """Torso of the actor, and of the separate baseline; by default it follows from the observation space."""
     optimizer: Optimizer = static(optax.adam, check_optimizer)
     """The optax optimiser."""
     max_grad_norm: Real | None = real(None, check_positive)

@@ -60,7 +60,7 @@ class DQN(Settings, kw_only=True):
     """Step size of the optimiser."""
     gamma: Real = fraction(0.99)
     """Discount per step."""
-    epsilon: Rate = rate(Linear(1.0, 0.05, 20_000), high=1)
+    epsilon: Rate = rate(Linear(1.0, 0.05, 50_000), high=1)
     """Chance of a uniformly random action while exploring."""
     loss: Literal["squared", "huber"] = choice("squared", "huber")
     """Loss on the TD error."""
@@ -72,7 +72,7 @@ class DQN(Settings, kw_only=True):
     """Environment steps before the first update."""
     train_every: int = count(10)
     """Environment steps between updates."""
-    target_every: int = count(500)
+    target_every: int = count(250)
     """Environment steps between moves of the target network."""
     tau: Real = real(1.0, lambda name, value: check_positive(name, value, high=1))
     """Share of the way that the target network moves: 1 copies, less is Polyak averaging."""
@@ -99,7 +99,7 @@ class DQN(Settings, kw_only=True):
             raise ValueError(
                 f"DQN needs discrete actions, but got {spec.action_space}. Use PPO or REINFORCE."
             )
-        network = QNetwork(spec, self.network or default_torso(spec.observation_space))
+        network = QNetwork(spec, self.network or default_torso(spec.observation_space, jax.nn.silu))
         params = network.initial_params(key)
         obs = spaces.compact(spec.observation_space, spaces.zeros(spec.observation_space))
         mask = jnp.ones(spec.action_space.n, bool) if spec.masked else None

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Int, Key
 
 from rljax import envs, placement
@@ -84,7 +85,7 @@ def _resume(run: Run, windows: Int[Array, " reports"]) -> Run:
     return run.replace(metrics=totals.report(), report_clocks=clocks)
 
 
-def _resume_traced(run: Run, windows: Int[Array, " reports"]) -> Run:
+def _resume_traced(run: Run, windows: Int[np.ndarray, " reports"]) -> Run:
     """Give vmapped runs one unbatched clock if theirs agree, so that a `cond` on it stays a `cond`."""
     clock, agree = _common_clock(run.clock)
     if is_traced(agree):

@@ -1,0 +1,150 @@
+"""Time rljax beside rejax on the same work, and print the tables of docs/performance.md.
+
+    python benchmarks/speed.py [--only TEXT] [--repeats N] [--out FILE]
+
+Run it on an idle machine. The first call builds rejax's own environment, with this one's JAX version.
+"""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+
+import tyro
+from workloads import WORKLOADS, Workload
+
+HERE = Path(__file__).resolve().parent
+HEADLINE = "train dqn --env CartPole-v1 --seeds 32"
+
+Timing = dict[str, float]
+
+
+def peer_python() -> Path:
+    home = HERE / ".peers" / f"rejax-python{platform.python_version()}-jax{version('jax')}"
+    python = home / "bin" / "python"
+    if not (home / "ready").exists():
+        venv.create(home, with_pip=True, clear=True)
+        same = [f"{name}=={version(name)}" for name in ("jax", "jaxlib", "flax", "optax")]
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", "rejax==0.1.3", "gymnax==0.0.9", *same], check=True
+        )
+        (home / "ready").touch()
+    return python
+
+
+def time_once(contender: str, work: Workload) -> Timing:
+    """A fresh process makes every compilation a cold one."""
+    python = peer_python() if contender.startswith("rejax") else sys.executable
+    command = [python, HERE / "contenders.py", contender, json.dumps(asdict(work))]
+    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    done = subprocess.run(command, capture_output=True, text=True, env=cold, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{contender} failed on {work}:\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def best_of(repeats: int, entries: dict[str, tuple[str, Workload]]) -> dict[str, Timing]:
+    """Take turns, so that a slow spell of the machine falls on every entry."""
+    rounds = [{name: time_once(*entry) for name, entry in entries.items()} for _ in range(repeats)]
+    return {
+        name: {
+            figure: (max if figure == "steps_per_second" else min)(turn[name][figure] for turn in rounds)
+            for figure in timing
+        }
+        for name, timing in rounds[0].items()
+    }
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*titles: str) -> None:
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def against_rejax(names: list[str], repeats: int) -> dict[str, dict[str, Timing]]:
+    header("Work", "Interface", "Steps/s", "× rejax", "Compile (s)", "Score")
+    results = {}
+    for name in names:
+        work = WORKLOADS[name]
+        contenders = ["rljax sweep", "rljax train"]
+        if work.agent != "reinforce":  # rejax has none.
+            contenders += ["rejax", "rejax split"] if work.seeds > 1 else ["rejax"]
+        timings = results[name] = best_of(repeats, {contender: (contender, work) for contender in contenders})
+        for contender, timing in timings.items():
+            rate = timing["steps_per_second"]
+            ratio = f"{rate / timings['rejax']['steps_per_second']:.2f}" if "rejax" in timings else ""
+            figures = (
+                f"{rate / 1e3:,.0f}k",
+                ratio,
+                f"{timing['compile_seconds']:.1f}",
+                f"{timing['score']:.0f}",
+            )
+            row(name if contender == contenders[0] else "", contender, *figures)
+    return results
+
+
+def growth(repeats: int) -> dict[str, Timing]:
+    many, one = (
+        replace(WORKLOADS["DQN, CartPole, 16 seeds"], steps=100_000),
+        WORKLOADS["DQN, CartPole, 1 seed"],
+    )
+    entries = {}
+    for size in (10**3, 10**6):
+        entries[f"`train`, buffer of {size:,}"] = "rljax train", replace(one, steps=10**6, buffer_size=size)
+        entries[f"`sweep`, buffer of {size:,}"] = "rljax sweep", replace(many, buffer_size=size)
+    for steps in (10**4, 10**6):
+        entries[f"`sweep` of 2 seeds, {steps:,} steps"] = "rljax sweep", replace(many, seeds=2, steps=steps)
+    timings = best_of(repeats, entries)
+    header("DQN on CartPole", "Steps/s", "Peak memory (MB)")
+    for name, timing in sorted(timings.items(), key=lambda item: (item[0][:9], len(item[0]))):
+        row(name, f"{timing['steps_per_second'] / 1e3:,.0f}k", f"{timing['peak_megabytes']:,.0f}")
+    return timings
+
+
+def command_line() -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "rljax", *HEADLINE.split()]
+        table = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+        seconds = time.perf_counter() - began
+    print(f"\n`rljax {HEADLINE}` took {seconds:.0f} s:\n\n{table}")
+    return seconds
+
+
+def main(only: str = "", repeats: int = 3, out: Path | None = None) -> None:
+    """Time rljax beside rejax.
+
+    Args:
+        only: Run only the parts whose name holds this text: a workload, "growth" or "command".
+        repeats: Keep the best of this many runs.
+        out: Also write the figures to this JSON file.
+    """
+    setup = {name: version(name) for name in ("jax", "flax", "optax", "gymnax")}
+    setup |= {"Python": platform.python_version(), "cores": f"{os.cpu_count()} {platform.machine()}"}
+    print(", ".join(f"{name} {value}" for name, value in setup.items()))
+    results: dict[str, object] = {"setup": setup}
+    if names := [name for name in WORKLOADS if only.lower() in name.lower()]:
+        results["workloads"] = against_rejax(names, repeats)
+    if only.lower() in "growth":
+        results["growth"] = growth(repeats)
+    if only.lower() in "command":
+        results["command_seconds"] = command_line()
+    if len(results) == 1:
+        sys.exit(f"Nothing is named {only!r}. Choose from: growth; command; {'; '.join(WORKLOADS)}.")
+    if out:
+        out.write_text(json.dumps(results, indent=2))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
