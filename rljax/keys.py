@@ -37,21 +37,24 @@ def as_key(seed: Seed) -> Key[Array, ""]:
 
 
 def fast_key(key: Key[Array, ""]) -> Key[Array, ""]:
-    """Derive a Philox key. On CPU its draws fuse into one kernel, where each Threefry draw is a loop."""
-    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="philox4x32")
+    """Use a key's words with Philox. On CPU its draws fuse into one kernel; each Threefry draw is a loop."""
+    return jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), 2), impl="philox4x32")
 
 
 def key_at(key: Key[Array, ""], clock: Clock) -> Key[Array, ""]:
-    """Return the key for one moment. It needs no hashing: distinct keys give independent streams."""
+    """Return the key for one moment. Distinct keys give independent streams, so nothing is hashed.
+
+    `key` must come from a split: the keys of small seeds differ only in the bits that the clock flips.
+    """
     data = jax.random.key_data(key)
     return jax.random.wrap_key_data(
         data ^ jnp.resize(jnp.stack([clock.low, clock.high]), data.shape), impl=jax.random.key_impl(key)
     )
 
 
-def uniform_below(bits: UInt32[Array, "*shape"], n: Int[ArrayLike, ""]) -> Int[Array, "*shape"]:
+def uniform_below(bits: UInt32[Array, "*shape"], n: Int[ArrayLike, "..."]) -> Int[Array, "*shape"]:
     """Map random words to 0..n-1, with chances that differ by at most 2^-32. `randint` hashes thrice."""
-    return jax.lax.mulhi(bits, jnp.full_like(bits, n)).astype(jnp.int32)
+    return jax.lax.mulhi(bits, jnp.broadcast_to(n, bits.shape).astype(jnp.uint32)).astype(jnp.int32)
 
 
 def drawing(function: Callable[[Key[Array, "*batch"]], T], key: Key[Array, "*batch"]) -> T:

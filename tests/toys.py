@@ -15,9 +15,20 @@ from rljax.testing.compare import differences
 LINEAR = rljax.networks.MLP(hidden=())
 
 
+def weights(params):
+    """The head's weights as a table [feature, output]."""
+    return params["head"]["weights"].swapaxes(-1, -2)
+
+
 def head(params):
     """The table [state, output] that a linear head on one-hot states stands for."""
-    return params["head"]["kernel"] + params["head"]["bias"]
+    return weights(params) + params["head"]["bias"]
+
+
+def params_of(table):
+    """The parameters of a linear head that stands for a table [state, output]."""
+    table = jnp.array(table, float)
+    return {"head": {"weights": table.T, "bias": jnp.zeros(table.shape[1])}}
 
 
 def leaves_equal(left, right):

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-import jax
-import jax.numpy as jnp
 import optax
 
 from rljax.clock import Time
@@ -41,6 +39,8 @@ def check_optimizer(name: str, value: Any) -> Optimizer:
 
 def _optimizer(agent: Descends, clock: Time) -> optax.GradientTransformation:
     optimizer = agent.optimizer(value_at(agent.learning_rate, clock))
+    if agent.max_grad_norm is not None:
+        optimizer = optax.chain(optax.clip_by_global_norm(agent.max_grad_norm), optimizer)
     factory = agent.optimizer.func if isinstance(agent.optimizer, partial) else agent.optimizer
     return optax.flatten(optimizer) if factory in _ELEMENTWISE else optimizer
 
@@ -52,8 +52,5 @@ def init(agent: Descends, params: Params) -> optax.OptState:
 def step(
     agent: Descends, params: Params, opt_state: optax.OptState, grads: Params, clock: Time
 ) -> tuple[Params, optax.OptState]:
-    if agent.max_grad_norm is not None:
-        scale = jnp.minimum(1, agent.max_grad_norm / optax.tree.norm(grads))
-        grads = jax.tree.map(lambda grad: grad * scale.astype(grad.dtype), grads)
     updates, opt_state = _optimizer(agent, clock).update(grads, opt_state, params)
     return optax.apply_updates(params, updates), opt_state

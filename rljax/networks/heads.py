@@ -29,6 +29,20 @@ def _encode(space: Space, value: Array) -> Float[Array, "N ..."]:
     return value.astype(jnp.float32)
 
 
+class Head(nn.Module):
+    """A linear layer with a row of weights for each output, in which layout XLA's gradient is the faster."""
+
+    outputs: int
+    gain: float
+
+    @nn.compact
+    def __call__(self, features: Float[Array, "N features"]) -> Float[Array, "N outputs"]:
+        shape = (self.outputs, features.shape[-1])
+        weights = self.param("weights", uniform_init(self.gain, in_axis=1, out_axis=0), shape, jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (self.outputs,), jnp.float32)
+        return jnp.einsum("nf,of->no", features, weights) + bias
+
+
 class _Network(nn.Module):
     spec: Spec
     torso: nn.Module
@@ -53,7 +67,7 @@ class _Network(nn.Module):
         parts = jax.tree.leaves(jax.tree.map(_encode, space, obs))
         x = parts[0] if len(parts) == 1 else jnp.hstack([part.reshape(len(part), -1) for part in parts])
         features = self.torso(x[:, None] if x.ndim == 1 else x).reshape(len(x), -1)
-        outputs = nn.Dense(math.prod(shape), kernel_init=uniform_init(gain), name="head")(features)
+        outputs = Head(math.prod(shape), gain, name="head")(features)
         return outputs.astype(jnp.float32).reshape(*batch, *shape)
 
 

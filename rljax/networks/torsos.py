@@ -15,9 +15,9 @@ from rljax.spaces import Box, Spaces
 Activation = Callable[[Array], Array]
 
 
-def uniform_init(gain: float = 1.0) -> Any:
+def uniform_init(gain: float = 1.0, **axes: Any) -> Any:
     """Draw weights with variance gain² / fan-in. Uniform draws compile faster than truncated normals."""
-    return nn.initializers.variance_scaling(gain**2, "fan_in", "uniform")
+    return nn.initializers.variance_scaling(gain**2, "fan_in", "uniform", **axes)
 
 
 def _sizes(name: str, sizes: Any) -> tuple[int, ...]:

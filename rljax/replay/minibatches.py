@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int, Key, PyTree
 
 from rljax.keys import uniform_below
@@ -41,17 +42,14 @@ def shuffle(
     Sorting random keys would take a tenth of PPO's time on CPU. This is a Feistel network instead: it
     rotates each column of the grid by a random amount, then each row, then each column again.
     """
-    noise = jax.random.bits(key, (epochs, 2 * size + minibatches), jnp.uint32)
-    first, last = (
-        uniform_below(noise[:, :size], minibatches),
-        uniform_below(noise[:, size:-minibatches], minibatches),
-    )
-    middle = uniform_below(noise[:, -minibatches:], size)
+    lengths = np.repeat([minibatches, size, minibatches], [size, minibatches, size])
+    turns = uniform_below(jax.random.bits(key, (epochs, len(lengths)), jnp.uint32), lengths)
 
-    def deal(first: Array, middle: Array, last: Array) -> Array:
+    def deal(turns: Array) -> Array:
+        first, middle, last = jnp.split(turns, [size, size + minibatches])
         row, column = jnp.indices((minibatches, size), jnp.int32)
         row = (row + first) % minibatches
         column = (column + middle[row]) % size
         return (row + last[column]) % minibatches * size + column
 
-    return jax.lax.optimization_barrier(jax.vmap(deal)(*jax.lax.optimization_barrier((first, middle, last))))
+    return jax.vmap(deal)(jax.lax.optimization_barrier(turns))  # Or XLA redraws them for each use.

@@ -12,7 +12,7 @@ from rljax import Clock, Spec
 from rljax.agents import DQN
 from rljax.schedules import Linear
 from rljax.spaces import Box, Discrete
-from tests.toys import LINEAR, Arms, Loop, block_of, head, leaves_equal
+from tests.toys import LINEAR, Arms, Loop, block_of, head, leaves_equal, params_of, weights
 
 KEY = jax.random.key(0)
 STEPWISE = DQN(
@@ -22,10 +22,7 @@ STEPWISE = DQN(
 
 
 def with_table(state, online, target=None):
-    def params(table):
-        return {"head": {"kernel": jnp.array(table, float), "bias": jnp.zeros(len(table[0]))}}
-
-    return state.replace(params=params(online), target_params=params(target or online))
+    return state.replace(params=params_of(online), target_params=params_of(target or online))
 
 
 @pytest.mark.parametrize(
@@ -47,8 +44,11 @@ def test_one_update_is_the_semi_gradient_step(terminated, truncated):
     )
 
     def unpack(params):
-        layers = params["torso"]["Dense_0"], params["head"]
-        return [np.asarray(layer[name], float) for layer in layers for name in ("kernel", "bias")]
+        layer = params["torso"]["Dense_0"]
+        return [
+            np.asarray(x, float)
+            for x in (layer["kernel"], layer["bias"], weights(params), params["head"]["bias"])
+        ]
 
     w, b, v, c = unpack(state.target_params)
     y = 2 + 0.9 * (not terminated) * (np.tanh(next_obs @ w + b) @ v + c).max()

@@ -9,7 +9,7 @@ from scipy import stats
 import rljax
 from rljax.agents import PPO
 from rljax.spaces import Discrete
-from tests.toys import LINEAR, Echo, Settle, block_of
+from tests.toys import LINEAR, Echo, Settle, block_of, params_of, weights
 
 KEY = jax.random.key(0)
 
@@ -39,9 +39,7 @@ def test_one_update_follows_the_loss_written_out_in_numpy():
     theta = np.append(logits, values)
     gradient = np.array([(loss(theta + d) - loss(theta - d)) / 2e-6 for d in 1e-6 * np.eye(6)])
     tables = {"actor": logits, "critic": values[:, None]}
-    params = {
-        name: {"head": {"kernel": jnp.array(x), "bias": jnp.zeros(x.shape[1])}} for name, x in tables.items()
-    }
+    params = {name: params_of(table) for name, table in tables.items()}
     stream = {
         "obs": cells, "action": actions, "log_prob": old, "reward": [3, -1, 0, 1], "next_obs": [1, 1, 1, 0],
         "truncated": [0, 1, 0, 0], "terminated": [0, 0, 0, 1],
@@ -50,7 +48,7 @@ def test_one_update_follows_the_loss_written_out_in_numpy():
     state, _ = agent.learn(
         agent.init(KEY, rljax.Spec(Discrete(2), Discrete(2))).replace(params=params), KEY, block, 0
     )
-    found = np.append(*(state.params[name]["head"]["kernel"] for name in tables))
+    found = np.append(*(weights(state.params[name]) for name in tables))
     assert_allclose(found, theta - 0.1 * gradient, atol=1e-5)
 
 

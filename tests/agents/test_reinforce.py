@@ -12,7 +12,7 @@ from rljax.agents import REINFORCE
 from rljax.envs import ShortCorridor, Task
 from rljax.schedules import InverseTime
 from rljax.spaces import Discrete
-from tests.toys import LINEAR, Arms, Echo, Loop, block_of, head, leaves_equal, recording
+from tests.toys import LINEAR, Arms, Echo, Loop, block_of, head, leaves_equal, params_of, recording, weights
 
 KEY = jax.random.key(0)
 ESTIMATORS = ["plain", "reward_to_go", "baseline"]
@@ -49,11 +49,8 @@ def exact_return(theta):
 
 def with_tables(agent, spec, logits, values=None):
     state = agent.init(KEY, spec)
-    params = {"actor": {"head": {"kernel": jnp.array(logits, float), "bias": jnp.zeros(len(logits[0]))}}}
-    critic = {
-        "head": {"kernel": jnp.array(values or [0] * len(logits), float)[:, None], "bias": jnp.zeros(1)}
-    }
-    return state.replace(params=params | {"critic": critic if state.critic else None})
+    critic = params_of(np.c_[values or [0] * len(logits)]) if state.critic else None
+    return state.replace(params={"actor": params_of(logits), "critic": critic})
 
 
 def mean_gradient(agent, env, state, steps, seeds):
@@ -61,7 +58,7 @@ def mean_gradient(agent, env, state, steps, seeds):
     runs = jax.vmap(lambda seed: rljax.train(seed, agent, env, steps, state=state))(jnp.arange(seeds))
     total, updates = runs.state.opt_state
     assert not runs.faults
-    return -total["actor"]["head"]["kernel"].sum(0) / updates.sum(), updates.sum() * agent.num_envs
+    return -weights(total["actor"]).sum(0) / updates.sum(), updates.sum() * agent.num_envs
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -105,13 +102,13 @@ def test_one_episode_gives_its_textbook_update_however_it_is_cut(estimator, unro
     tail = values[1] if timed_out and estimator == "baseline" else 0
     returns = np.array([sum(0.9**k * r for k, r in enumerate([*rewards[t:], tail])) for t in range(3)])
     errors = returns - np.take(values, cells[:3])
-    weights = {
+    factors = {
         "plain": [returns[0]] * 3,
         "reward_to_go": 0.9 ** np.arange(3) * returns,
         "baseline": 0.9 ** np.arange(3) * errors,
     }
     policy, expected = np.exp(THETA) / np.exp(THETA).sum(1, keepdims=True), np.zeros((2, 2))
-    for cell, action, weight in zip(cells, actions, weights[estimator], strict=False):
+    for cell, action, weight in zip(cells, actions, factors[estimator], strict=False):
         expected[cell] += weight * (np.eye(2)[action] - policy[cell])
 
     agent = REINFORCE(
@@ -132,9 +129,9 @@ def test_one_episode_gives_its_textbook_update_however_it_is_cut(estimator, unro
     for start in range(0, 6, unroll):
         block = block_of(**{name: np.array(x)[start : start + unroll, None] for name, x in stream.items()})
         state, _ = jax.jit(agent.learn)(state, KEY, block, start)
-    assert_allclose(state.params["actor"]["head"]["kernel"], THETA + 0.1 * expected, atol=1e-6)
+    assert_allclose(weights(state.params["actor"]), THETA + 0.1 * expected, atol=1e-6)
     if estimator == "baseline":
-        moved = state.params["critic"]["head"]["kernel"][:, 0] - np.array(values)
+        moved = weights(state.params["critic"])[:, 0] - np.array(values)
         assert_allclose(moved, 0.1 * np.bincount(cells[:3], errors), atol=1e-6)
 
 

@@ -12,7 +12,7 @@ from rljax.envs import Masked
 from rljax.networks import MLP
 from rljax.schedules import Linear
 from rljax.spaces import Discrete
-from tests.toys import LINEAR, Arms, Loop, Script, Settle, Spy, leaves_equal
+from tests.toys import LINEAR, Arms, Loop, Script, Settle, Spy, leaves_equal, weights
 
 SMALL = DQN(network=MLP((8,)), learning_starts=50, batch_size=8, buffer_size=300)
 
@@ -219,8 +219,8 @@ def test_runs_of_different_ages_resume_together_as_they_do_alone(transform):
     together = transform(lambda run: rljax.resume(run, 100))(jax.tree.map(lambda *xs: jnp.stack(xs), *runs))
     assert together.steps.tolist() == [120, 200]
     for i, run in enumerate(runs):
-        alone = rljax.resume(run, 100).state.params["head"]["kernel"]
-        assert_allclose(together.state.params["head"]["kernel"][i], alone, atol=1e-6)
+        alone = weights(rljax.resume(run, 100).state.params)
+        assert_allclose(weights(together.state.params)[i], alone, atol=1e-6)
 
 
 def test_train_and_resume_compose_with_scan():
@@ -230,8 +230,8 @@ def test_train_and_resume_compose_with_scan():
 
     whole = rljax.train(3, SMALL, "CartPole-v1", 500)
     assert_allclose(
-        jax.jit(five_chunks)(3).state.params["head"]["kernel"],
-        whole.state.params["head"]["kernel"],
+        weights(jax.jit(five_chunks)(3).state.params),
+        weights(whole.state.params),
         atol=1e-6,
     )
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from rljax import Spec
 from rljax.networks import MLP, Conv, ConvNet, PolicyNetwork, QNetwork, ValueNetwork, default_torso
 from rljax.spaces import Box, Discrete
-from tests.toys import LINEAR, head
+from tests.toys import LINEAR, head, params_of
 
 KEY = jax.random.key(0)
 
@@ -54,7 +54,7 @@ def test_discrete_observations_are_one_hot_and_a_bad_index_is_not_clamped():
 
 def test_bytes_are_scaled_to_the_unit_interval():
     network = ValueNetwork(Spec(Box(0, 255, (1,), np.uint8), Discrete(2)), LINEAR)
-    params = {"head": {"kernel": jnp.ones((1, 1)), "bias": jnp.zeros(1)}}
+    params = params_of([[1]])
     assert_allclose(network.run(params, np.array([[255], [51]], np.uint8)), [1, 0.2], rtol=1e-6)
 
 

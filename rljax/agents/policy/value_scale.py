@@ -29,6 +29,6 @@ class ValueScale(NamedTuple):
         mean = self.mean + share * shift
         variance = (1 - share) * (self.std**2 + share * shift**2) + share * targets.var()
         std = jnp.maximum(jnp.sqrt(variance), _LEAST_STD)
-        kernel, bias = critic["head"]["kernel"], critic["head"]["bias"]
-        head = {"kernel": kernel * self.std / std, "bias": (bias * self.std + self.mean - mean) / std}
+        weights, bias = critic["head"]["weights"], critic["head"]["bias"]
+        head = {"weights": weights * self.std / std, "bias": (bias * self.std + self.mean - mean) / std}
         return ValueScale(mean, std, blocks), critic | {"head": head}

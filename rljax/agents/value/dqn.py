@@ -14,7 +14,7 @@ from rljax.agents import descent
 from rljax.agents.descent import Optimizer, check_optimizer
 from rljax.clock import Clock, Time
 from rljax.config import Real, Settings, check_positive, choice, count, fraction, real, static
-from rljax.keys import as_key, key_at
+from rljax.keys import key_at
 from rljax.networks import QNetwork, default_torso
 from rljax.networks.heads import Params
 from rljax.networks.torsos import check_torso
@@ -137,7 +137,7 @@ class DQN(Settings, kw_only=True):
         self, state: DQNState, key: Key[Array, ""], block: Transition, clock: Time, *, memory: Memory = None
     ) -> tuple[DQNState, Metrics]:
         """Store the block, then update once for each multiple of `train_every` that it reached."""
-        key, clock, steps = as_key(key), Clock.at(clock), block.reward.size
+        clock, steps = Clock.at(clock), block.reward.size
         experience = Experience.of(block, state.network.spec)
         replay = state.replay.add(jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), experience))
 
