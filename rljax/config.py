@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -16,6 +17,8 @@ Check = Callable[[str, Any], Any]
 """Takes a setting's name and value; returns the value in tidy form, or raises."""
 
 INT32_MAX = 2**31 - 1
+
+_STATIC_TYPES = (int, bool, str, "int", "bool", "str")
 
 
 def is_traced(tree: Any) -> bool:
@@ -109,8 +112,8 @@ def fraction(default: float) -> Any:
     return real(default, check_fraction)
 
 
-def count(default: int | None, low: int = 1) -> Any:
-    return static(default, partial(check_count, low=low))
+def count(default: int | None, low: int = 1, high: int = INT32_MAX) -> Any:
+    return static(default, partial(check_count, low=low, high=high))
 
 
 def choice(default: str, *others: str) -> Any:
@@ -121,12 +124,21 @@ def choice(default: str, *others: str) -> Any:
 class Settings:
     """A frozen dataclass and pytree whose fields are checked when it is made or `replace`d.
 
+    Fields are leaves, except for those declared `static` or annotated `int`, `bool` or `str`.
     JAX rebuilds pytrees around tracers, axis numbers and placeholders, so unflattening checks nothing.
     """
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
+        # A subclass that assigns to an inherited setting changes its default, and nothing else about it.
+        for name, field in getattr(cls, "__dataclass_fields__", {}).items():
+            if name in vars(cls) and not isinstance(vars(cls)[name], dataclasses.Field):
+                cls.__annotations__ = {name: field.type, **inspect.get_annotations(cls)}
+                inherited = {"metadata": field.metadata, "kw_only": field.kw_only}
+                setattr(cls, name, dataclasses.field(default=vars(cls)[name], **inherited))
         dataclasses.dataclass(frozen=True, kw_only=kw_only)(cls)
-        fixed = [field.name for field in _fields(cls) if field.metadata.get("static")]
+        fixed = [
+            field.name for field in _fields(cls) if field.metadata.get("static", field.type in _STATIC_TYPES)
+        ]
         leaves = [field.name for field in _fields(cls) if field.name not in fixed]
 
         def flatten(settings: Settings) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:

@@ -38,7 +38,7 @@ def as_key(seed: Seed) -> Key[Array, ""]:
 
 def fast_key(key: Key[Array, ""]) -> Key[Array, ""]:
     """Use a key's words with Philox. On CPU its draws fuse into one kernel; each Threefry draw is a loop."""
-    return jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), 2), impl="philox4x32")
+    return jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), (2,)), impl="philox4x32")
 
 
 def key_at(key: Key[Array, ""], clock: Clock) -> Key[Array, ""]:

@@ -3,18 +3,20 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import psutil
 from jaxtyping import Shaped
 
 from rljax.config import is_traced
 
 T = TypeVar("T")
 
+_MEMORY_SHARE = 0.7  # Of the device, for the runs' state. The rest is for their work, and everything else.
 _CPU_WIDTH = 8  # Wide enough to share each kernel's overhead, narrow enough to stay in cache.
 
 # By default XLA hands independent kernels to other threads, which costs more than a small kernel does.
@@ -40,17 +42,36 @@ def workers() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def into_groups(runs: Shaped[np.ndarray, " runs"]) -> Shaped[np.ndarray, "groups width"]:
-    """Split runs evenly among the workers. The last group is padded, so that one program serves them all."""
-    widest = _CPU_WIDTH if jax.default_backend() == "cpu" else len(runs)
-    rounds = math.ceil(len(runs) / (widest * workers()))
-    width = math.ceil(len(runs) / (rounds * workers()))
-    return np.pad(runs, (0, -len(runs) % width), mode="edge").reshape(-1, width)
+def room_for(run: Any) -> int:
+    """Count how many runs of these shapes fit in memory at once, and refuse a run that does not fit alone."""
+    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run))
+    device = jax.local_devices()[0].memory_stats() or {}
+    budget = _MEMORY_SHARE * device.get("bytes_limit", psutil.virtual_memory().total)
+    if size > budget:
+        raise MemoryError(
+            f"One run needs {size / 1e9:,.1f} GB, but {budget / 1e9:,.1f} GB can be used here. "
+            "Lower buffer_size, num_envs or the network's size."
+        )
+    return int(budget // size)
 
 
-def run_groups(work: Callable[[np.ndarray, threading.Event], T], groups: Sequence[np.ndarray]) -> list[T]:
+def into_groups(
+    runs: Shaped[np.ndarray, " runs"], room: int
+) -> tuple[Shaped[np.ndarray, "groups width"], int]:
+    """Split runs evenly, with at most `room` alive at once. Return the groups, and how many to run at once.
+
+    The last group is padded, so that one program serves them all.
+    """
+    threads = min(workers(), room)
+    widest = min(_CPU_WIDTH if jax.default_backend() == "cpu" else len(runs), room // threads)
+    rounds = math.ceil(len(runs) / (widest * threads))
+    width = math.ceil(len(runs) / (rounds * threads))
+    return np.pad(runs, (0, -len(runs) % width), mode="edge").reshape(-1, width), threads
+
+
+def run_groups(work: Callable[[Any, threading.Event], T], groups: Iterable[Any], threads: int) -> list[T]:
     """Call `work(group, stop)` on host threads. After an error or Ctrl-C, `stop` asks the rest to return."""
-    stop, pool = threading.Event(), ThreadPoolExecutor(workers())
+    stop, pool = threading.Event(), ThreadPoolExecutor(threads)
     try:
         futures = [pool.submit(work, group, stop) for group in groups]
         for future in as_completed(futures):

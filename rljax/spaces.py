@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PyTree, Shaped
 
-from rljax.config import check_count
+from rljax.config import check_count, is_traced
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Box:
     """Arrays of one shape, between bounds that may be infinite.
 
     `binary` promises that every entry is exactly 0 or 1, so that replay can keep it in one bit.
+    `usual` is a box that gives a policy its scale where the true bounds are not known until run time.
     """
 
     low: Float[np.ndarray, "*shape"] = dataclasses.field(compare=False)
@@ -42,6 +43,7 @@ class Box:
     shape: tuple[int, ...]
     dtype: np.dtype
     binary: bool
+    usual: "Box | None"
     _bounds: bytes = dataclasses.field(repr=False)  # Arrays do not compare or hash; their bytes do.
 
     def __init__(
@@ -52,7 +54,12 @@ class Box:
         dtype: Any = np.float32,
         *,
         binary: bool = False,
+        usual: "Box | None" = None,
     ) -> None:
+        if is_traced((low, high)):
+            raise TypeError(
+                "A Box's bounds cannot be traced. Declare the parameter with rljax.config.static."
+            )
         if shape is None:
             shape = np.broadcast_shapes(np.shape(low), np.shape(high))
         low, high = (np.broadcast_to(np.asarray(bound, np.float32), shape) for bound in (low, high))
@@ -60,13 +67,15 @@ class Box:
             raise ValueError(f"A Box needs low <= high, but got low={low} and high={high}.")
         dtype = jax.dtypes.canonicalize_dtype(dtype)
         vars(self).update(low=low, high=high, shape=low.shape, dtype=dtype, binary=binary)
-        vars(self).update(_bounds=low.tobytes() + high.tobytes())
+        vars(self).update(usual=usual, _bounds=low.tobytes() + high.tobytes())
 
     def __repr__(self) -> str:
         return f"Box({self.low.min():g}, {self.high.max():g}, {self.shape}, {self.dtype})"
 
     def centre_and_radius(self) -> tuple[Float[np.ndarray, "*shape"], Float[np.ndarray, "*shape"]]:
         """Return the map from [-1, 1] onto the box; it is the identity for entries that lack a bound."""
+        if self.usual is not None:
+            return self.usual.centre_and_radius()
         largest = np.finfo(np.float32).max  # Often written in place of infinity.
         bounded = (self.low > -largest) & (self.high < largest) & (self.low < self.high)
         low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)

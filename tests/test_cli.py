@@ -92,6 +92,8 @@ def test_every_hyperparameter_is_a_documented_flag(agent, capsys):
         ("train ppo stray --env CartPole-v1", "stray"),
         ("train ppo --env CartPole-v1 -s 3", "-s"),
         ("train ppo --env CartPole-v1 --progress false", "takes no value"),
+        ("train ppo --env CartPole-v1 --seeds 2 --seeds 3", "given twice"),
+        ("train dqn --env Pong-misc --buffer-size 1e9", "Lower buffer_size"),
         ("list agnets", "Did you mean 'agents'"),
     ],
 )

@@ -20,7 +20,7 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch, capsys):
     exec(compile("\n".join(EXAMPLES[page]), page, "exec"), {"__name__": __name__})
     printed = capsys.readouterr().out
     assert printed
-    assert "nan" not in printed.split()
+    assert not re.search(r"\bnan\b", printed)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)

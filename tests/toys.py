@@ -217,3 +217,11 @@ class OldOwnStep(GymnaxSettle):
     def step(self, key, state, action, params):
         obs, state, reward, terminated, truncated, _ = super().step(key, state, action, params)
         return obs, state, reward, terminated | truncated, {}
+
+
+class OldInlineLimit(GymnaxSettle):
+    """For gymnax 0.x, with the time limit written into `step_env`."""
+
+    def step_env(self, key, state, action, params):
+        obs, state, reward, _, info = super().step_env(key, state, action, params)
+        return obs, state, reward, state.time >= params.max_steps_in_episode, info

@@ -69,5 +69,10 @@ def block_size(agent: Any) -> int:
         raise TypeError(f"agent must be an agent such as rljax.agents.DQN(), but {agent!r} lacks {missing}.")
     if jax.tree_util.all_leaves([agent]):
         raise TypeError(f"{type(agent).__name__} must be a pytree. Derive it from flax.struct.PyTreeNode.")
+    leaves = {jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(agent)}
+    if leaves & {".num_envs", ".unroll"}:
+        raise TypeError(
+            "num_envs and unroll must be static. Declare them with struct.field(pytree_node=False)."
+        )
     size = check_count("num_envs", agent.num_envs) * check_count("unroll", agent.unroll)
     return check_count("num_envs * unroll", size)

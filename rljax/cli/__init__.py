@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", RuntimeWarning)
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             return commands.run(words)
-    except (ValueError, TypeError, OSError) as mistake:
+    except (ValueError, TypeError, OSError, MemoryError) as mistake:
         _complain("error", mistake)
         return 2
     except KeyboardInterrupt:

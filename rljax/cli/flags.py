@@ -142,6 +142,8 @@ def _check_flags(words: Sequence[str], fields: list[dataclasses.Field[Any]]) -> 
             raise ValueError(unknown("option", flag, [*known, *switches]))
         if bool(value or not following.startswith("--")) == (flag in switches):
             raise ValueError(f"{flag} takes no value." if flag in switches else f"{flag} needs a value.")
+        if flag in given:
+            raise ValueError(f"{flag} is given twice. Give it once, with all its values.")
         given.add(flag)
     for flag, field in known.items():
         if field.default is field.default_factory is dataclasses.MISSING and flag not in given:

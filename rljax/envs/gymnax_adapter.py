@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Key
 
 from rljax import spaces
-from rljax.config import Settings, check_count, check_real, is_traced, setting, static, unknown
+from rljax.config import Settings, check_count, check_real, check_switch, is_traced, setting, static, unknown
 from rljax.envs.gymnax_simulator import Simulator
 from rljax.envs.protocol import Outcome, Situation, strongly_typed
 from rljax.spaces import Box, Discrete, Spaces
@@ -45,8 +45,8 @@ class GymnaxEnv(Settings):
         return Situation(next_state, spaces.conform(self.spec.observation_space, obs)), Outcome(
             reward=jnp.asarray(outcome.reward).astype(jnp.float32).reshape(()),
             next_obs=spaces.conform(self.spec.observation_space, outcome.next_obs),
-            terminated=jnp.asarray(outcome.terminated).astype(bool).reshape(()),
-            truncated=jnp.asarray(outcome.truncated).astype(bool).reshape(()),
+            terminated=outcome.terminated,
+            truncated=outcome.truncated,
         )
 
 
@@ -58,15 +58,21 @@ def registered_ids() -> list[str]:
 
 def from_id(name: str, settings: dict[str, Any]) -> GymnaxEnv:
     simulator = _construct(name)
-    arguments = list(inspect.signature(type(simulator.env)).parameters)
+    arguments = inspect.signature(type(simulator.env)).parameters
     params = _param_names(simulator.env.default_params)
     for key in settings:
         if key not in (*params, *arguments, "params"):
             raise TypeError(unknown(f"{name} setting", key, [*params, *arguments]))
-    given = {key: value for key, value in settings.items() if key in arguments}
-    if given:
-        simulator = _construct.__wrapped__(name, **given)
-    return _assemble(simulator, {key: value for key, value in settings.items() if key not in given})
+    given = {
+        key: _like(arguments[key].default, key, value) for key, value in settings.items() if key in arguments
+    }
+    changes = {key: value for key, value in settings.items() if key not in given}
+    if not given:
+        return _assemble(simulator, changes)
+    try:
+        return _assemble(_construct.__wrapped__(name, **given), changes)
+    except (LookupError, ArithmeticError, AssertionError) as failure:
+        raise ValueError(f"gymnax cannot make {name} with {given}: {failure}") from failure
 
 
 def from_instance(env: Any, settings: dict[str, Any]) -> GymnaxEnv:
@@ -84,7 +90,10 @@ def _construct(name: str, **arguments: Any) -> Simulator:
 def _assemble(simulator: Simulator, settings: dict[str, Any]) -> GymnaxEnv:
     changes = dict(settings)
     with jax.ensure_compile_time_eval():
-        params = changes.pop("params") if "params" in changes else simulator.env.default_params
+        defaults = simulator.env.default_params
+    params = changes.pop("params", defaults)
+    if dataclasses.is_dataclass(defaults) and not dataclasses.is_dataclass(params):
+        raise TypeError(f"params must be like the environment's default_params, but got {params!r}.")
     return GymnaxEnv(simulator, _change(params, changes))
 
 
@@ -92,25 +101,26 @@ def _param_names(params: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(params)] if dataclasses.is_dataclass(params) else []
 
 
-def _change(params: Any, changes: dict[str, Any]) -> Any:
-    """Replace parameters, giving each the type of the value that it replaces so that nothing retraces."""
+def _like(old: Any, name: str, value: Any) -> Any:
+    """Give a setting the type of the value that it replaces, so that 5, 5.0 and 5e0 are one program."""
+    if isinstance(old, np.ndarray | jax.Array):
+        return jnp.asarray(value, old.dtype)
+    if isinstance(old, bool):
+        return value if is_traced(value) else check_switch(name, value)
+    if not isinstance(old, int | float):
+        return value
+    number = check_real(name, value, low=-math.inf)
+    is_whole = isinstance(old, int) and isinstance(number, float) and number.is_integer()
+    return int(number) if is_whole else number
 
+
+def _change(params: Any, changes: dict[str, Any]) -> Any:
     def tidy(name: str, value: Any) -> Any:
         if name not in _param_names(params):
             raise TypeError(unknown("environment parameter", name, _param_names(params)))
-        old = getattr(params, name)
         if name == "max_steps_in_episode" and not is_traced(value):
             return check_count(name, value, high=2**31 - 2)
-        if isinstance(old, np.ndarray | jax.Array):
-            return jnp.asarray(value, old.dtype)
-        if isinstance(old, bool) or not isinstance(old, int | float):
-            return value
-        number = check_real(name, value, low=-math.inf)
-        return (
-            int(number)
-            if isinstance(old, int) and isinstance(number, float) and number.is_integer()
-            else number
-        )
+        return _like(getattr(params, name), name, value)
 
     changes = {name: tidy(name, value) for name, value in changes.items()}
     return dataclasses.replace(params, **changes) if changes else params
@@ -122,12 +132,18 @@ def _read_spec(simulator: Simulator, params: Any) -> Spec:
     example = jax.eval_shape(lambda: env.reset(jax.random.key(0), params)[0])
     with jax.ensure_compile_time_eval():
         observations, actions = env.observation_space(params), env.action_space(params)
+        usual_actions = env.action_space(env.default_params)
     if hasattr(actions, "spaces"):
         raise ValueError(f"Actions must be Discrete or Box, but {simulator} has {actions}.")
+    example_action = jax.ShapeDtypeStruct(actions.shape, actions.dtype)
+    action_space = _convert(actions, example_action)
+    if isinstance(action_space, Box) and is_traced((actions.low, actions.high)):
+        usual = _convert(usual_actions, example_action)
+        action_space = Box(shape=action_space.shape, dtype=action_space.dtype, usual=usual)
     limit = getattr(params, "max_steps_in_episode", None)
     return Spec(
         observation_space=_convert(observations, example, simulator.has_binary_frames),
-        action_space=_convert(actions, jax.ShapeDtypeStruct(actions.shape, actions.dtype)),
+        action_space=action_space,
         time_limit=None if limit is None or is_traced(limit) or math.isinf(limit) else math.ceil(limit),
     )
 

@@ -1,12 +1,12 @@
 """A gymnax environment object, made comparable and given one `step` whatever its vintage."""
 
 import dataclasses
-import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, Key
 
 from rljax.envs.protocol import Outcome
@@ -19,6 +19,11 @@ def _layers(env: Any) -> list[Any]:
 
 def _is_gymnax_own(attribute: Any) -> bool:
     return attribute.__module__.startswith("gymnax.")
+
+
+def _defines(kind: type, method: str) -> bool:
+    """Tell whether a class has its own version of one of `gymnax.Environment`'s methods."""
+    return hasattr(kind, method) and getattr(kind, method).__qualname__ != f"Environment.{method}"
 
 
 def _fingerprint(value: Any) -> Any:
@@ -42,9 +47,37 @@ def _with_is_terminated(env: Any) -> Any:
     vars(twin).update(vars(env))
     if "_env" in vars(env):
         twin._env = _with_is_terminated(env._env)
-    elif type(env).is_terminated.__qualname__ == "Environment.is_terminated":
+    elif not _defines(type(env), "is_terminated"):
         twin.is_terminated = twin.is_terminal
     return twin
+
+
+class _Step(NamedTuple):
+    """What a `step` of five or six values said."""
+
+    obs: Any
+    state: Any
+    reward: Array
+    terminated: Array
+    truncated: Array
+    final_obs: Any
+    tells_ends_apart: bool
+
+    @staticmethod
+    def of(returned: tuple[Any, ...]) -> "_Step":
+        obs, state, reward, *flags, info = returned
+        ends = [jnp.asarray(flag).astype(bool).reshape(()) for flag in flags]
+        if len(flags) == 1:
+            timed_out = ends[0] & jnp.asarray(info.get("truncated", False), bool)
+            ends = [ends[0] & (jnp.asarray(info.get("terminated", False), bool) | ~timed_out), timed_out]
+        final_obs = info.get("final_observation")
+        if jax.tree.map(jnp.shape, final_obs) != jax.tree.map(jnp.shape, obs):
+            final_obs = obs
+        return _Step(obs, state, reward, ends[0], ends[1], final_obs, len(flags) == 2 or "truncated" in info)
+
+    @property
+    def ended(self) -> Array:
+        return self.terminated | self.truncated
 
 
 class Simulator:
@@ -52,10 +85,12 @@ class Simulator:
 
     def __init__(self, env: Any) -> None:
         self._original, self._identity = env, _fingerprint(env)  # Keeping it keeps those identities unique.
-        core = type(_layers(env)[-1])
-        # Before gymnax 1.0, `is_terminal` was the method to override, and it included the time limit.
-        self._merges_ends = hasattr(core, "is_terminated") and not _is_gymnax_own(core.is_terminal)
-        self.env = _with_is_terminated(env) if self._merges_ends else env
+        kinds = [type(layer) for layer in _layers(env)]
+        # Before gymnax 1.0 an environment folded its time limit into `done`, often through `is_terminal`.
+        old_style = _defines(kinds[-1], "is_terminal")
+        self._merges_ends = old_style or not _defines(kinds[-1], "is_terminated")
+        self._has_own_step = any(hasattr(kind, "step") and not _is_gymnax_own(kind.step) for kind in kinds)
+        self.env = _with_is_terminated(env) if old_style else env
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Simulator) and self._identity == other._identity
@@ -78,20 +113,18 @@ class Simulator:
 
         This calls `step` and not `step_env`, which would pass the wrappers by.
         """
-        obs, next_state, reward, *ends, info = self.env.step(key, state, action, params)
-        if len(ends) == 1 and {"terminated", "truncated"} <= info.keys():
-            ends = [info["terminated"], info["truncated"]]
-        if len(ends) == 2 and "final_observation" in info and not self._merges_ends:
-            return next_state, obs, Outcome(reward, info["final_observation"], *ends)
-
-        # One flag covers both ends, or the successor is lost. The same step under a longer time limit
-        # ends only if the episode terminates, and otherwise shows the successor.
-        if hasattr(params, "max_steps_in_episode"):
-            params = dataclasses.replace(params, max_steps_in_episode=params.max_steps_in_episode + 1)
-        successor, _, _, terminated, *_ = self.env.step(key, state, action, params)
-        truncated = functools.reduce(jnp.logical_or, ends) & jnp.logical_not(terminated)
-        return (
-            next_state,
-            obs,
-            Outcome(reward, info.get("final_observation", successor), terminated, truncated),
-        )
+        step = _Step.of(self.env.step(key, state, action, params))
+        merged = self._merges_ends or not step.tells_ends_apart
+        successor, terminated = step.final_obs, step.terminated
+        if (merged or self._has_own_step) and hasattr(params, "max_steps_in_episode"):
+            # Under a longer time limit the same step ends only if it terminates, and otherwise shows its
+            # successor. XLA computes what the two steps have in common once.
+            longer_limit = dataclasses.replace(params, max_steps_in_episode=params.max_steps_in_episode + 1)
+            longer = _Step.of(self.env.step(key, state, action, longer_limit))
+            terminated = terminated & longer.terminated if merged else terminated
+            if self._has_own_step:
+                successor = optax.tree.where(longer.ended, successor, longer.obs)
+        if self._has_own_step:  # It may have changed `obs` and left the final observation as it was.
+            successor = optax.tree.where(step.ended, successor, step.obs)
+        truncated = step.truncated | (step.ended & ~terminated)
+        return step.state, step.obs, Outcome(step.reward, successor, terminated, truncated)

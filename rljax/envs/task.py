@@ -16,7 +16,8 @@ from rljax.types import Action, Mask, Obs, Spec
 class Task(Settings, kw_only=True):
     """An environment defined by two spaces, `start` and `advance`, and if need be `observe` and `allowed`.
 
-    Annotated attributes of a subclass are its parameters. They are pytree leaves, so they can be vmapped.
+    Annotated attributes of a subclass are its parameters. An `int`, `bool` or `str` is static; the rest
+    are pytree leaves, so they can be vmapped.
     """
 
     time_limit: int | None = count(None)

@@ -42,6 +42,11 @@ class Final(NamedTuple):
     acting_state: State
 
 
+def outline(shared: Shared, measure: Measure | None) -> Run:
+    """Return the shapes of one run, without making it."""
+    return start.eval_shape(jax.eval_shape(jax.random.key, 0), shared.agent, shared.env, None, measure)
+
+
 def _own_part(run: Run) -> Run:
     return run.replace(**dict.fromkeys(Shared._fields))
 

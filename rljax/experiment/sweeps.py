@@ -16,7 +16,7 @@ from rljax import envs, placement
 from rljax.agents.protocol import Agent, block_size
 from rljax.clock import Clock
 from rljax.config import check_count, check_switch, is_traced
-from rljax.experiment.programs import Final, Programs, Score, Shared
+from rljax.experiment.programs import Final, Programs, Score, Shared, outline
 from rljax.experiment.results import Results
 from rljax.faults import DivergenceWarning
 from rljax.keys import MAX_SEED
@@ -62,8 +62,8 @@ def sweep(
         raise TypeError("sweep runs on the host. Under jax.jit or jax.vmap, call rljax.train.")
     report_steps = np.cumsum(windows, dtype=np.int64) * block
     total = int(report_steps[-1])
-    groups = placement.into_groups(seed_numbers)
     shared = jax.device_put(Shared(agent, env, Clock.at(0)))
+    groups, threads = placement.into_groups(seed_numbers, placement.room_for(outline(shared, measure)))
     # A long window is trained in several calls, so that the bar moves and Ctrl-C is heard.
     longest_call = math.ceil(total / block / _PROGRESS_TICKS)
 
@@ -89,7 +89,7 @@ def sweep(
         with _progress_bar(
             type(agent).__name__, total * len(groups), check_switch("progress", progress)
         ) as tick:
-            by_group = placement.run_groups(train_group, list(groups))
+            by_group = placement.run_groups(train_group, groups, threads)
 
     totals, final = jax.tree.map(lambda *xs: np.concatenate(xs)[None, : len(seed_numbers)], *by_group)
     faults = final.faults.replace(non_finite=final.faults.non_finite | ~np.isfinite(final.score))

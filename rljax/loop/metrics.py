@@ -42,17 +42,24 @@ def episode_metrics(so_far: Scoreboard, block: Transition) -> Metrics:
 
 
 def measured(measure: Measure | None, state: State, block: Transition) -> Metrics:
-    """Average the user's metrics over a block's transitions."""
+    """Total the user's metrics over a block's transitions."""
     if measure is None:
         return {}
 
-    def of_one(transition: Transition) -> dict[str, Array]:
+    def of_one(transition: Transition) -> dict[str, Mean | Count]:
         values = measure(state, transition)
         if not isinstance(values, dict):
             raise TypeError(f"measure must return a dict of named values, but gave {type(values).__name__}.")
-        return {name: jnp.asarray(value, jnp.float32) for name, value in values.items()}
+        return {name: _as_metric(name, value) for name, value in values.items()}
 
-    return {name: values.mean((0, 1)) for name, values in jax.vmap(jax.vmap(of_one))(block).items()}
+    return jax.tree.map(lambda parts: parts.sum((0, 1)), jax.vmap(jax.vmap(of_one))(block))
+
+
+def _as_metric(name: str, value: Any) -> Mean | Count:
+    metric = value if isinstance(value, Mean | Count) else Mean(value, 1)
+    if isinstance(metric, Mean) and jnp.ndim(metric.weight):
+        raise ValueError(f"Metric {name!r} must have one weight, but has shape {jnp.shape(metric.weight)}.")
+    return type(metric)(*(jnp.asarray(part, jnp.float32) for part in metric))
 
 
 class Totals(struct.PyTreeNode):
@@ -68,12 +75,13 @@ class Totals(struct.PyTreeNode):
         for name, value in (item for source in sources for item in source.items()):
             if name in merged:
                 raise ValueError(f"Two metrics are named {name!r}. Rename yours.")
-            merged[name] = value if isinstance(value, Mean | Count) else Mean(value, 1)
-        parts = [jnp.asarray(part, jnp.float32) for metric in merged.values() for part in metric]
+            merged[name] = _as_metric(name, value)
         layout = tuple(
             (name, jnp.shape(metric.total), isinstance(metric, Mean)) for name, metric in merged.items()
         )
-        return Totals(jnp.concatenate([part.ravel() for part in parts]), layout)
+        return Totals(
+            jnp.concatenate([part.ravel() for part in jax.tree.leaves(list(merged.values()))]), layout
+        )
 
     def report(self) -> dict[str, Any]:
         """Return each metric's values. A mean of nothing is 0 / 0, which is NaN."""

@@ -1,5 +1,6 @@
 """A training run: all its state, how it starts, and how it moves on by some blocks."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -56,6 +57,7 @@ class Run(struct.PyTreeNode):
         return f"Run({type(self.agent).__name__}, steps={self.steps}, metrics={list(self.metrics)})"
 
 
+@partial(jax.jit, static_argnames="measure")  # So that estimating its size and calling it share one trace.
 def start(key: Key[Array, ""], agent: Agent, env: Env, state: State, measure: Measure | None) -> Run:
     init_key, reset_key, run_key = jax.random.split(fast_key(key), 3)
     fresh = drawing(lambda key: agent.init(key, env.spec), init_key)

@@ -72,7 +72,9 @@ def _train(
     windows: Int[Array, " reports"],
     measure: Measure | None,
 ) -> Run:
-    return _resume(start(key, agent, env, state, measure), windows)
+    run = start(key, agent, env, state, measure)
+    placement.room_for(run)
+    return _resume(run, windows)
 
 
 @placement.jit

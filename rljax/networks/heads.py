@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
+from flax.errors import InvalidRngError
 from jaxtyping import Array, Float, Key
 
 from rljax import spaces
@@ -58,7 +59,12 @@ class _Network(nn.Module):
 
     @nn.nowrap
     def run(self, params: Params, *inputs: Any) -> Any:
-        return self.apply({"params": params}, *inputs)
+        try:
+            return self.apply({"params": params}, *inputs)
+        except InvalidRngError as error:
+            raise ValueError(
+                "A network must be deterministic, but this one draws noise, as dropout does."
+            ) from error
 
     @nn.nowrap
     def _head(self, obs: Obs, shape: tuple[int, ...], gain: float) -> Float[Array, "..."]:
@@ -81,11 +87,11 @@ class QNetwork(_Network):
 
 
 class ValueNetwork(_Network):
-    """V(s)."""
+    """V(s). It starts at 0, so that it assumes nothing about the size of rewards."""
 
     @nn.compact
     def __call__(self, obs: Obs) -> Float[Array, "*batch"]:
-        return self._head(obs, (), gain=1.0)
+        return self._head(obs, (), gain=0.0)
 
 
 class PolicyNetwork(_Network):
@@ -101,4 +107,5 @@ class PolicyNetwork(_Network):
             return Categorical(self._head(obs, (space.n,), gain=0.01), allowed)
         centre, radius = space.centre_and_radius()
         log_std = self.param("log_std", nn.initializers.zeros, space.shape, jnp.float32)
-        return Gaussian(centre + radius * self._head(obs, space.shape, gain=0.01), np.log(radius) + log_std)
+        mean = centre + radius * self._head(obs, space.shape, gain=0.01)
+        return Gaussian(mean, np.log(radius) + log_std, len(space.shape))

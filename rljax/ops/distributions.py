@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jaxtyping import Array, Float, Int
 
 from rljax.keys import Seed, as_key
@@ -44,11 +45,12 @@ class Categorical(NamedTuple):
         return -jnp.sum(jnp.exp(log_probs) * jnp.where(log_probs == -jnp.inf, 0, log_probs), axis=-1)
 
 
-class Gaussian(NamedTuple):
-    """Independent normal draws. An action spans the axes of `log_std`, which the whole batch shares."""
+class Gaussian(struct.PyTreeNode):
+    """Independent normal draws. An action is the last `action_ndim` axes; `log_std` may broadcast."""
 
     mean: Float[Array, "*batch_and_action"]
-    log_std: Float[Array, "*action"]
+    log_std: Float[Array, "..."]
+    action_ndim: int = struct.field(pytree_node=False, default=1)
 
     def sample(self, key: Seed) -> Float[Array, "*batch_and_action"]:
         mean = floats(self.mean)
@@ -68,4 +70,4 @@ class Gaussian(NamedTuple):
         )
 
     def _over_action(self, terms: Float[Array, "*batch_and_action"]) -> Float[Array, "*batch"]:
-        return terms.sum(tuple(range(-floats(self.log_std).ndim, 0)))
+        return terms.sum(tuple(range(-self.action_ndim, 0)))

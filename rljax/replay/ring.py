@@ -9,6 +9,8 @@ from rljax.config import check_count, is_traced
 from rljax.keys import Seed, as_key, uniform_below
 from rljax.replay.packing import Layout, Rows
 
+MAX_CAPACITY = 2**30
+
 
 class Ring(struct.PyTreeNode):
     """The latest `capacity` records. Adding and sampling take time that does not depend on the capacity.
@@ -25,7 +27,7 @@ class Ring(struct.PyTreeNode):
     @staticmethod
     def empty(example: PyTree[Array], capacity: int) -> "Ring":
         """Make room for `capacity` records with the shapes and dtypes of `example`."""
-        capacity, layout = check_count("capacity", capacity, high=2**30), Layout.of(example)
+        capacity, layout = check_count("capacity", capacity, high=MAX_CAPACITY), Layout.of(example)
         return Ring(
             layout.blank(capacity), jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), capacity, layout
         )

@@ -97,9 +97,7 @@ def _check_episode_ends(agent: Agent, spec: Spec, steps: int) -> None:
     require(not timed_out.faults, f"a run on noise has no faults, but it had {timed_out.faults.names()}")
     evaluate(0, timed_out)  # Raises if a greedy action is masked.
     terminated = learnt(terminates=True, times_out=False)
-    untrained = _learnt(
-        jax.jit(start, static_argnames="measure")(jax.random.key(0), agent, Probe(spec), None, None)
-    )
+    untrained = _learnt(start(jax.random.key(0), agent, Probe(spec), None, None))
     require(
         differences(untrained, terminated, 1e-7), f"the agent learns within {steps} steps (or raise steps)"
     )

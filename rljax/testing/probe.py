@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, Key
 
 from rljax import spaces
-from rljax.config import Settings, static
+from rljax.config import Settings, setting, static
 from rljax.envs import Outcome, Situation
 from rljax.spaces import Discrete, Space
 from rljax.types import Action, Mask, Obs, Spec
@@ -20,11 +21,11 @@ class Probe(Settings):
     """Episodes of three steps over the spaces of `spec`. The switches are leaves, and never recompile."""
 
     spec: Spec = static()
-    terminates: bool = False
-    times_out: bool = True
-    alter_final: bool = False
+    terminates: bool = setting(False, static=False)
+    times_out: bool = setting(True, static=False)
+    alter_final: bool = setting(False, static=False)
     """Report another successor on an episode's last step."""
-    alter_inner: bool = False
+    alter_inner: bool = setting(False, static=False)
     """Report another successor on every other step."""
 
     def reset(self, key: Key[Array, ""]) -> Situation:
@@ -35,10 +36,10 @@ class Probe(Settings):
         ended = state + 1 == EPISODE_STEPS
         reached = Situation(state + 1, *self._draw(next_key))
         altered = jnp.where(ended, self.alter_final, self.alter_inner)
-        next_obs = _where(altered, self._draw(other_key)[0], reached.obs)
+        next_obs = optax.tree.where(altered, self._draw(other_key)[0], reached.obs)
         reward = jax.random.normal(reward_key, dtype=jnp.float32)
         outcome = Outcome(reward, next_obs, ended & self.terminates, ended & self.times_out, reached.allowed)
-        return _where(ended, self.reset(reset_key), reached), outcome
+        return optax.tree.where(ended, self.reset(reset_key), reached), outcome
 
     def _draw(self, key: Key[Array, ""]) -> tuple[Obs, Mask]:
         parts, structure = jax.tree.flatten(self.spec.observation_space)
@@ -50,10 +51,6 @@ class Probe(Settings):
             return obs, None
         chances = jax.random.uniform(mask_key, (self.spec.action_space.n,))
         return obs, (chances < 0.4) | (chances == chances.min())
-
-
-def _where(condition: Array, chosen: Any, otherwise: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
 def _sample(key: Key[Array, ""], space: Space) -> Array:

@@ -17,7 +17,8 @@ KEY = jax.random.key(0)
 def test_one_update_follows_the_loss_written_out_in_numpy():
     agent = PPO(
         num_envs=1, unroll=4, epochs=1, minibatches=1, network=LINEAR, optimizer=optax.sgd, learning_rate=0.1,
-        gamma=0.9, lam=0.5, entropy_weight=0.3, value_weight=0.7, standardise_values=False, max_grad_norm=None,
+        gamma=0.9, lam=0.5, entropy_weight=0.3, value_weight=0.7, standardise_values=False,
+        max_grad_norm=None,
     )  # fmt: skip
     logits, values = np.array([[0.5, -0.5], [0, 1]]), np.array([1.0, 2.0])
     cells, actions, old = np.array([0, 1, 0, 1]), np.array([0, 1, 1, 0]), np.log([0.4, 0.7, 0.5, 0.28])
@@ -55,6 +56,7 @@ def test_one_update_follows_the_loss_written_out_in_numpy():
 def test_rescaling_the_critic_keeps_its_values_and_pools_the_moments():
     agent, targets = PPO(network=LINEAR), np.array([[100.0, 104, 90], [10, 30, 35]])
     state = agent.init(KEY, rljax.Spec(Discrete(3), Discrete(2)))
+    state = state.replace(params=state.params | {"critic": params_of([[1], [-2], [3]])})
     before = agent.values(state, jnp.arange(3))
     for block in targets:
         scale, critic = state.value_scale.fit(jnp.array(block), state.params["critic"])
@@ -63,7 +65,7 @@ def test_rescaling_the_critic_keeps_its_values_and_pools_the_moments():
     assert_allclose(agent.values(state, jnp.arange(3)), before, atol=1e-4)
 
 
-@pytest.mark.parametrize("reward", [0.01, 1000])
+@pytest.mark.parametrize("reward", [1e-4, 1e4])
 def test_the_critic_learns_values_of_any_size(reward):
     agent = PPO(gamma=0.9, num_envs=4, unroll=32)
     run = rljax.train(0, agent, Settle(time_limit=4, reward=reward), 20_000)

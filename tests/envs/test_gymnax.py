@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import rljax
 from rljax.envs import make
 from rljax.spaces import Box, Discrete
-from tests.toys import GymnaxSettle, OldInheritedStep, OldOwnStep
+from tests.toys import GymnaxSettle, OldInheritedStep, OldInlineLimit, OldOwnStep
 
 KEY = jax.random.key(0)
 
@@ -41,7 +41,7 @@ def test_a_step_is_gymnax_own():
 def test_specs():
     assert make("FrozenLake-misc").spec == rljax.Spec(Discrete(16), Discrete(4), 100)
     assert make("Pendulum-v1", max_torque=3).spec.action_space == Box(-3, 3, (1,))
-    assert make("Catch-bsuite", rows=7).spec.observation_space == Box(0, 1, (7, 5), np.float32)
+    assert make("Catch-bsuite", rows=7e0).spec.observation_space == Box(0, 1, (7, 5), np.float32)
     assert make("CartPole-v1", max_steps_in_episode=1e2).spec.time_limit == 100
 
 
@@ -51,10 +51,18 @@ def test_specs():
         GymnaxSettle(),
         OldInheritedStep(),
         OldOwnStep(),
+        OldInlineLimit(),
         wrappers.LegacyStepAPIWrapper(GymnaxSettle()),
         wrappers.LogWrapper(OldInheritedStep()),
     ],
-    ids=["current", "old inherited step", "old own step", "legacy wrapper", "wrapped old"],
+    ids=[
+        "current",
+        "old inherited step",
+        "old own step",
+        "old inline limit",
+        "legacy wrapper",
+        "wrapped old",
+    ],
 )
 def test_every_vintage_tells_a_time_out_and_its_true_successor(env):
     block = rljax.collect(0, push_left, env, steps=4)
@@ -98,6 +106,61 @@ def test_wrappers_are_honoured():
         0, 1, (400,), binary=True
     )
     assert not make(Doubled(breakout)).spec.observation_space.binary
+
+
+@pytest.mark.parametrize("change", [lambda obs: 100 * obs, lambda obs: obs[:2]], ids=["scaled", "sliced"])
+def test_a_wrapper_that_changes_observations_changes_successors_too(change):
+    class Changed(wrappers.purerl.GymnaxWrapper):
+        def reset(self, key, params):
+            obs, state = self._env.reset(key, params)
+            return change(obs), state
+
+        def step(self, key, state, action, params):
+            obs, *rest = self._env.step(key, state, action, params)
+            return change(obs), *rest
+
+    cartpole = gymnax.make("CartPole-v1")[0]
+    plain, changed = (
+        rljax.collect(0, push_left, make(env, max_steps_in_episode=3), steps=7)
+        for env in (cartpole, Changed(cartpole))
+    )
+    assert changed.truncated.sum() == 2
+    assert_allclose(changed.next_obs[:, 0], jax.vmap(change)(plain.next_obs[:, 0]), rtol=1e-5)
+
+
+def test_a_five_value_wrapper_may_end_an_episode():
+    class Impatient(wrappers.LegacyStepAPIWrapper):
+        def step(self, key, state, action, params):
+            obs, state, reward, done, info = super().step(key, state, action, params)
+            return obs, state, reward, done | (state.time == 1), info
+
+    block = rljax.collect(0, push_left, Impatient(GymnaxSettle()), steps=2)
+    assert (block.terminated.ravel().tolist(), block.truncated.ravel().tolist()) == (
+        [True, False],
+        [False, True],
+    )
+
+
+def test_termination_at_the_time_limit_stands_where_is_terminated_says_so():
+    class FiniteHorizon(OldInlineLimit):
+        def is_terminated(self, state, params):
+            return state.time >= params.max_steps_in_episode
+
+    for env, steps in [(FiniteHorizon(), 2), ("DeepSea-bsuite", 8)]:
+        block = rljax.collect(0, push_left, env, steps=steps)
+        assert (block.terminated[-1].item(), block.truncated[-1].item()) == (True, True)
+
+
+def test_whole_vmapped_params_give_the_run_that_they_give_alone():
+    pendulum, params = gymnax.make("Pendulum-v1")
+
+    def returns(params):
+        run = rljax.train(0, rljax.agents.PPO(num_envs=2, unroll=200), (pendulum, params), 400)
+        return run.metrics["episode_return"][0]
+
+    each = [params.replace(g=g) for g in (2.0, 10.0)]
+    together = jax.vmap(returns)(jax.tree.map(lambda *xs: jnp.array(xs), *each))
+    assert_allclose(together, [returns(params) for params in each], rtol=1e-3)
 
 
 def test_parameters_can_be_vmapped():
@@ -157,6 +220,9 @@ def test_dictionary_observations_and_threefry_only_samplers_work():
         ("CartPole-v1", {"gravity": "low"}, "gravity must be a number"),
         ("CartPole-v1", {"gravity": [1, 2]}, "vmap"),
         ("CartPole-v1", {"max_steps_in_episode": 0}, "at least 1"),
+        ("CartPole-v1", {"params": 3}, "params must be like"),
+        ("FrozenLake-misc", {"is_slippery": "no"}, "True or False"),
+        ("Catch-bsuite", {"rows": 0}, "cannot make Catch-bsuite"),
         (GymnaxSettle, {}, "Pass an instance"),
         (3, {}, "env must be an id"),
     ],

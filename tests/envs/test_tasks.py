@@ -48,3 +48,24 @@ def test_a_state_that_changes_type_is_refused_rather_than_rounded():
 
     with pytest.raises(TypeError, match="states of one type"):
         rljax.collect(0, lambda key, obs: 0, Drifts(), steps=1)
+
+
+def test_a_subclass_may_set_the_time_limit_and_have_static_parameters():
+    class Sized(Loop):
+        size: int = 5
+        mode: str = "easy"
+        time_limit = 3
+
+        @property
+        def observation_space(self):
+            return Discrete(self.size)
+
+    class Annotated(Loop):
+        time_limit: int = 4
+
+    assert Sized(size=7).spec == rljax.Spec(Discrete(7), Discrete(1), 3)
+    assert jax.tree.leaves(Sized()) == [1.0]
+    for env, length in [(Sized(), 3), (Annotated(), 4)]:
+        assert rljax.evaluate(0, lambda key, obs: 0, env, episodes=1).lengths == length
+    with pytest.raises(ValueError, match="time_limit must be"):
+        Sized(time_limit=0)

@@ -3,6 +3,7 @@ import gc
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose
 
@@ -15,6 +16,10 @@ from rljax.spaces import Discrete
 from tests.toys import LINEAR, Arms, Loop, Script, Settle, Spy, leaves_equal, weights
 
 SMALL = DQN(network=MLP((8,)), learning_starts=50, batch_size=8, buffer_size=300)
+
+
+class LeafSizes(Spy):
+    num_envs: int = 2
 
 
 @pytest.mark.parametrize(("num_envs", "budget", "taken"), [(4, 100, 100), (8, 100, 96), (8, 1e5, 100_000)])
@@ -39,6 +44,8 @@ def test_the_budget_is_never_exceeded_and_the_true_count_is_stated(num_envs, bud
         ({"key": Spy()}, "must be a random key"),
         ({"key": np.arange(3)}, "sweep or jax.vmap"),
         ({"state": {"steps": 0}}, "state does not fit"),
+        ({"agent": LeafSizes()}, "must be static"),
+        ({"measure": lambda state, step: {"m": rljax.Mean(jnp.ones(2), jnp.ones(2))}}, "one weight"),
         ({"measure": lambda state, step: step.reward}, "must return a dict"),
         ({"measure": lambda state, step: {"episodes": 1}}, "Two metrics are named 'episodes'"),
     ],
@@ -158,6 +165,41 @@ def test_a_window_without_an_episode_has_no_return():
     assert_allclose(run.metrics["episode_return"], [np.nan, np.nan, 12] * 2)
     assert_allclose(run.metrics["episode_length"], [np.nan, np.nan, 3] * 2)
     assert run.metrics["episodes"].tolist() == [0, 0, 1] * 2
+
+
+def test_measure_takes_values_weighted_means_and_counts():
+    def measure(state, step):
+        paid = step.reward > 0
+        return {"mean": step.reward, "gain": rljax.Mean(step.reward * paid, paid), "paid": rljax.Count(paid)}
+
+    metrics = rljax.train(
+        0, Spy(2, 3), Script(jnp.array([5, -3, 10])), 12, reports=1, measure=measure
+    ).metrics
+    assert (metrics["mean"], metrics["gain"], metrics["paid"]) == (4, 7.5, 8)
+
+
+def test_replay_draws_differ_between_keys_and_between_updates():
+    """Replay holds rewards 0 to 999, and a step of size 1/2 on two weights makes Q the reward drawn."""
+    agent = DQN(
+        network=LINEAR, optimizer=optax.sgd, learning_rate=0.5, gamma=0, batch_size=1, learning_starts=1000,
+        num_envs=1, unroll=2, train_every=2,
+    )  # fmt: skip
+
+    class Blind(Script):
+        action_space = Discrete(1)
+        observation_space = Discrete(1)
+
+        def observe(self, state):
+            return 0
+
+    def drawn(seed):
+        run = rljax.train(seed, agent, Blind(jnp.arange(1000.0)), 1200, reports=600, measure=measure)
+        return run.metrics["q"][-100:].round()
+
+    def measure(state, step):
+        return {"q": agent.action_values(state, step.obs)[0]}
+
+    assert len(np.unique(jax.vmap(drawn)(jnp.arange(2)))) > 160  # 200 independent draws give about 181.
 
 
 def test_the_mean_return_is_over_episodes_not_environments():

@@ -72,5 +72,8 @@ def test_misfits_are_refused():
         network.run(network.initial_params(KEY), jnp.zeros((4, 2)))
     with pytest.raises(ValueError, match="needs images"):
         QNetwork(spec, ConvNet()).initial_params(KEY)
+    noisy = QNetwork(spec, nn.Dropout(0.5, deterministic=False))
+    with pytest.raises(ValueError, match="deterministic"):
+        noisy.run(noisy.initial_params(KEY), jnp.zeros(4))
     with pytest.raises(ValueError, match="batch_stats"):
         QNetwork(spec, nn.BatchNorm(use_running_average=False)).initial_params(KEY)

@@ -81,4 +81,6 @@ def test_gaussian_matches_scipy():
     assert stats.kstest(((actions - mean) / std).ravel(), "norm").pvalue > 1e-3
     assert_allclose(policy.log_prob(actions), stats.norm(mean, std).logpdf(actions).sum(-1), rtol=1e-5)
     assert_allclose(policy.entropy(), stats.norm(mean, std).entropy().sum(), rtol=1e-6)
+    per_state = ops.Gaussian(policy.mean, np.tile(np.log(std), (DRAWS, 1)))
+    assert_allclose(per_state.log_prob(actions), policy.log_prob(actions))
     assert_allclose(ops.Gaussian([0], [0]).log_prob([2]), -2.9189, atol=1e-4)

@@ -62,7 +62,7 @@ class PPO(Settings, kw_only=True):
     standardise_advantages: bool = static(True, check_switch)
     """Whether each block's advantages are brought to mean 0 and variance 1."""
     standardise_values: bool = static(True, check_switch)
-    """Whether the critic learns in units of its targets' spread (PopArt), so that rewards' scale is moot."""
+    """Whether the critic learns in units of its targets' spread (PopArt), and so at any scale of reward."""
     num_envs: int = count(16)
     """Environments that step side by side."""
     unroll: int = count(128)

@@ -8,7 +8,6 @@ from jaxtyping import Array, Float
 from rljax.networks.heads import Params
 
 _MEMORY = 20  # Blocks that the running moments remember.
-_LEAST_STD = 1e-3
 
 
 class ValueScale(NamedTuple):
@@ -28,7 +27,9 @@ class ValueScale(NamedTuple):
         share, shift = 1 / blocks, targets.mean() - self.mean
         mean = self.mean + share * shift
         variance = (1 - share) * (self.std**2 + share * shift**2) + share * targets.var()
-        std = jnp.maximum(jnp.sqrt(variance), _LEAST_STD)
+        std = jnp.maximum(
+            jnp.sqrt(variance), 1e-4 * abs(mean) + 1e-8
+        )  # Or rounding is all there is to learn.
         weights, bias = critic["head"]["weights"], critic["head"]["bias"]
         head = {"weights": weights * self.std / std, "bias": (bias * self.std + self.mean - mean) / std}
         return ValueScale(mean, std, blocks), critic | {"head": head}

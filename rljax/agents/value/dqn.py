@@ -19,7 +19,7 @@ from rljax.networks import QNetwork, default_torso
 from rljax.networks.heads import Params
 from rljax.networks.torsos import check_torso
 from rljax.ops.arrays import masked
-from rljax.replay import Ring
+from rljax.replay.ring import MAX_CAPACITY, Ring
 from rljax.schedules import Linear, Rate, rate, value_at
 from rljax.types import Count, Decision, Mask, Mean, Memory, Metrics, Obs, Spec, Transition
 
@@ -64,7 +64,7 @@ class DQN(Settings, kw_only=True):
     """Chance of a uniformly random action while exploring."""
     loss: Literal["squared", "huber"] = choice("squared", "huber")
     """Loss on the TD error."""
-    buffer_size: int = count(100_000)
+    buffer_size: int = count(100_000, high=MAX_CAPACITY)
     """Transitions that replay holds."""
     batch_size: int = count(128)
     """Transitions in one update."""
