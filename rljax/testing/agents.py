@@ -16,7 +16,6 @@ from rljax.loop.run import start
 from rljax.spaces import Discrete
 from rljax.testing.compare import differences, require, require_same, types
 from rljax.testing.probe import EPISODE_STEPS, Probe
-from rljax.types import Spec
 
 _ROUNDING = 1e-3
 
@@ -38,16 +37,18 @@ def check_agent(
     """
     env, block = envs.make(env), protocol.block_size(agent)
     if steps is None:
-        steps = getattr(agent, "learning_starts", 0) + max(2 * block, 8 * EPISODE_STEPS * agent.num_envs)
+        steps = getattr(agent, "learning_starts", 0) + max(2 * block, 24 * EPISODE_STEPS * agent.num_envs)
     half = max(1, -(-int(steps) // (2 * block))) * block
+    masked = masks and isinstance(env.spec.action_space, Discrete)
+    # Noise gives every step something to learn from; on a sparse task any two short runs might agree.
+    noise = Probe(dataclasses.replace(env.spec, time_limit=EPISODE_STEPS, masked=masked))
     try:
-        run = train(0, agent, env, 2 * half, reports=1)
-        _check_act(run)
-        _check_reproducible(run, half)
-        masked = masks and isinstance(env.spec.action_space, Discrete)
-        _check_episode_ends(
-            agent, dataclasses.replace(env.spec, time_limit=EPISODE_STEPS, masked=masked), 2 * half
-        )
+        _check_act(train(0, agent, env, 2 * half, reports=1))
+        on_noise = train(0, agent, noise, 2 * half, reports=1)
+        _check_act(on_noise)
+        evaluate(0, on_noise)  # Raises if a greedy action is masked.
+        _check_reproducible(on_noise, half)
+        _check_episode_ends(on_noise, noise)
     except FaultError as fault:
         raise AssertionError(f"Broken promise: a run has no faults. {fault}") from fault
 
@@ -89,18 +90,14 @@ def _check_reproducible(whole: Run, half: int) -> None:
     require_same(_learnt(whole), in_batch, "a key gives the same run alone and in a batch", _ROUNDING)
 
 
-def _check_episode_ends(agent: Agent, spec: Spec, steps: int) -> None:
+def _check_episode_ends(timed_out: Run, noise: Probe) -> None:
     def learnt(**switches: bool) -> Any:
-        return _learnt(train(0, agent, Probe(spec, **switches), steps, reports=1))
+        return _learnt(train(0, timed_out.agent, noise.replace(**switches), timed_out.steps, reports=1))
 
-    timed_out = train(0, agent, Probe(spec), steps, reports=1)
-    require(not timed_out.faults, f"a run on noise has no faults, but it had {timed_out.faults.names()}")
-    evaluate(0, timed_out)  # Raises if a greedy action is masked.
     terminated = learnt(terminates=True, times_out=False)
-    untrained = _learnt(start(jax.random.key(0), agent, Probe(spec), None, None))
-    require(
-        differences(untrained, terminated, 1e-7), f"the agent learns within {steps} steps (or raise steps)"
-    )
+    untrained = _learnt(start(jax.random.key(0), timed_out.agent, noise, None, None))
+    promise = f"the agent learns within {timed_out.steps} steps (or raise steps)"
+    require(differences(untrained, terminated, 1e-7), promise)
 
     altered = learnt(terminates=True, times_out=False, alter_final=True)
     require_same(terminated, altered, "nothing is learnt from the successor of a terminal state")

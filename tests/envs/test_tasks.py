@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 import rljax
 from rljax.envs import Masked, ShortCorridor
+from rljax.spaces import Discrete
 from tests.toys import Cards, Echo, Loop, Script
 
 

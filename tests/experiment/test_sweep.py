@@ -158,8 +158,9 @@ def test_groups_cover_the_runs_and_keep_the_cores_busy(monkeypatch, cores, runs,
 
 def test_a_run_too_large_for_memory_is_refused_before_it_is_allocated(compilations):
     agent, env = DQN(buffer_size=1e9), rljax.envs.make("Pong-misc")  # Two frames of 30 * 40 * 3 floats each.
+    key = jax.random.key(0)
     compilations()
-    for call in (lambda: sweep(agent, env), lambda: rljax.train(0, agent, env, 100)):
+    for call in (lambda: sweep(agent, env), lambda: rljax.train(key, agent, env, 100)):
         with pytest.raises(MemoryError, match=r"needs 28,812\.\d GB.*Lower buffer_size"):
             call()
     assert compilations() == 0
