@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, UInt32
@@ -26,7 +27,7 @@ class Clock(NamedTuple):
             low = jnp.asarray(steps).astype(jnp.uint32)
             return Clock(jnp.zeros_like(low), low)
         high, low_word = divmod(check_count("clock", steps, low=0, high=MAX_STEPS), 2**32)
-        return Clock(jnp.asarray(np.uint32(high)), jnp.asarray(np.uint32(low_word)))
+        return Clock(*jax.device_put((np.uint32(high), np.uint32(low_word))))
 
     def after(self, steps: Int[ArrayLike, ""]) -> "Clock":
         """Return the clock up to 2^31 - 1 steps later."""

@@ -76,6 +76,7 @@ def check_count(name: str, value: Any, low: int = 1, high: int = INT32_MAX) -> i
     if is_traced(value):
         raise TypeError(f"{name} shapes the compiled program, so it cannot be traced. Pass a Python integer.")
     _check_number(name, value)
+    value = np.asarray(value).item()  # Inside `jit`, comparing even a concrete JAX array gives a tracer.
     if not (math.isfinite(value) and value == int(value) and int(value) >= low):
         raise ValueError(f"{name} must be a whole number of at least {low}, but got {value}.")
     if int(value) > high:
@@ -84,7 +85,7 @@ def check_count(name: str, value: Any, low: int = 1, high: int = INT32_MAX) -> i
 
 
 def check_switch(name: str, value: Any) -> bool:
-    if np.ndim(value) or value not in (True, False):
+    if np.ndim(value) or np.asarray(value).item() not in (True, False):
         raise TypeError(f"{name} must be True or False, but got {value!r}.")
     return bool(value)
 

@@ -53,7 +53,7 @@ class Faults(struct.PyTreeNode):
 
     def names(self) -> list[str]:
         """List the faults that any run had."""
-        return [name for name, flag in vars(self).items() if np.any(flag)]
+        return [name for name, flag in vars(self).items() if np.asarray(flag).any()]
 
     def report(self, result: Any) -> None:
         """Raise on misuse and warn of divergence. Under a JAX transformation the flags alone tell."""

@@ -41,6 +41,11 @@ def fast_key(key: Key[Array, ""]) -> Key[Array, ""]:
     return jax.random.wrap_key_data(jnp.resize(jax.random.key_data(key), (2,)), impl="philox4x32")
 
 
+def split(key: Key[Array, ""], count: int) -> Key[Array, " count"]:
+    """Split a key once and for all. Left alone, XLA repeats the hash in every kernel that uses a part."""
+    return jax.lax.optimization_barrier(jax.random.split(key, count))
+
+
 def key_at(key: Key[Array, ""], clock: Clock) -> Key[Array, ""]:
     """Return the key for one moment. Distinct keys give independent streams, so nothing is hashed.
 

@@ -12,7 +12,7 @@ from rljax.config import check_count, check_switch
 from rljax.envs import Env
 from rljax.envs.protocol import strongly_typed
 from rljax.faults import Faults
-from rljax.keys import Seed, as_key, fast_key, key_at
+from rljax.keys import Seed, as_key, fast_key, key_at, split
 from rljax.loop import rollout, subject
 from rljax.loop.subject import AnyPolicy
 
@@ -60,7 +60,7 @@ def evaluate(
 def _play(
     key: Key[Array, ""], policy: AnyPolicy, env: Env, max_steps: int, n: int, explore: bool
 ) -> Episodes:
-    reset_key, play_key = jax.random.split(fast_key(key))
+    reset_key, play_key = split(fast_key(key), 2)
     act, memory = partial(policy.act, explore=explore), policy.initial_memory(n)
 
     def step(carry: tuple[Array, rollout.Streams, Episodes]) -> tuple[Array, rollout.Streams, Episodes]:

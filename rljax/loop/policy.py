@@ -87,10 +87,10 @@ def _check_obs(space: Spaces, obs: Obs) -> Obs:
 
     def check(part: Space, given: Any) -> Array:
         leaf = spaces.conform(part, given)
-        if is_traced(leaf) or part.dtype.kind == "f":
-            return leaf
-        if np.any(np.asarray(leaf) != np.asarray(given)) or np.any(spaces.out_of_range(part, leaf)):
-            raise ValueError(f"obs must lie in {part}, but got {np.asarray(given)}.")
+        if not is_traced(given) and part.dtype.kind != "f":
+            value = np.asarray(given)
+            if np.any(value.astype(part.dtype) != value) or np.any(spaces.out_of_range(part, value)):
+                raise ValueError(f"obs must lie in {part}, but got {value}.")
         return leaf
 
     return jax.tree.map(check, space, obs)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Key
 from rljax import spaces
 from rljax.envs import Env, Situation
 from rljax.faults import Faults, has_non_finite
-from rljax.keys import drawing
+from rljax.keys import drawing, split
 from rljax.spaces import Discrete
 from rljax.types import Decision, Memory, Spec, Transition
 
@@ -27,7 +27,7 @@ class Streams(NamedTuple):
 
 
 def reset(key: Key[Array, ""], env: Env, n: int, initial_memory: Memory) -> Streams:
-    situation = drawing(jax.vmap(env.reset), jax.random.split(key, n))
+    situation = drawing(jax.vmap(env.reset), split(key, n))
     spec = env.spec
     if spaces.batch_shape(spec.observation_space, situation.obs) != (n,):
         shapes = jax.tree.map(lambda x: x.shape[1:], situation.obs)

@@ -14,7 +14,7 @@ from rljax.clock import Clock
 from rljax.envs import Env
 from rljax.envs.protocol import strongly_typed
 from rljax.faults import Faults, has_non_finite
-from rljax.keys import drawing, fast_key, key_at
+from rljax.keys import drawing, fast_key, key_at, split
 from rljax.loop import metrics, rollout
 from rljax.loop.metrics import Measure, Scoreboard, Tally, Totals
 from rljax.loop.policy import Policy
@@ -59,7 +59,7 @@ class Run(struct.PyTreeNode):
 
 @partial(jax.jit, static_argnames="measure")  # So that estimating its size and calling it share one trace.
 def start(key: Key[Array, ""], agent: Agent, env: Env, state: State, measure: Measure | None) -> Run:
-    init_key, reset_key, run_key = jax.random.split(fast_key(key), 3)
+    init_key, reset_key, run_key = split(fast_key(key), 3)
     fresh = drawing(lambda key: agent.init(key, env.spec), init_key)
     if state is not None:
         _check_same_types(state, fresh, "state does not fit this agent and environment")

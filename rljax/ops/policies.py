@@ -16,7 +16,7 @@ from rljax.types import Mask
 
 
 def check_some_allowed(allowed: Mask) -> None:
-    if allowed is not None and not is_traced(allowed) and not np.any(allowed, axis=-1).all():
+    if allowed is not None and not is_traced(allowed) and not np.asarray(allowed).any(-1).all():
         raise ValueError("allowed has a state with no legal action. Allow at least one in each.")
 
 

@@ -61,6 +61,25 @@ def test_a_policy_is_small_and_takes_one_observation_or_a_batch(run):
     )
 
 
+def test_concrete_arrays_may_be_closed_over_inside_jit():
+    env = rljax.envs.Masked(Arms(jnp.zeros(2)), lambda obs: [False, True])
+    run, obs, allowed, n = (
+        rljax.train(0, DQN(), env, 10),
+        jnp.array(0),
+        jnp.array([False, True]),
+        jnp.array(3),
+    )
+
+    @jax.jit
+    def use(seed):
+        return run.policy(seed, obs, allowed=allowed), rljax.evaluate(
+            n, rljax.resume(run, 10), episodes=n
+        ).lengths
+
+    action, lengths = use(0)
+    assert (action, lengths.tolist()) == (1, [1, 1, 1])
+
+
 def test_a_run_stands_for_its_policy_and_environment(run):
     assert (rljax.evaluate(1, run).returns == rljax.evaluate(1, run.policy, "CartPole-v1").returns).all()
     assert rljax.evaluate(1, run, rljax.envs.make("CartPole-v1", max_steps_in_episode=3)).lengths.max() == 3

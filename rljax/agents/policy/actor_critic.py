@@ -1,10 +1,10 @@
 """What policy-gradient agents share: building their networks, and acting on a distribution."""
 
-import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Key
 
+from rljax.keys import split
 from rljax.networks import PolicyNetwork, ValueNetwork, default_torso
 from rljax.networks.heads import Params
 from rljax.ops import Categorical, Gaussian, greedy, pick
@@ -17,7 +17,7 @@ def build(
     """Make the parameters, the actor and the critic. The two share a design but no weights."""
     torso = torso or default_torso(spec.observation_space, jnp.tanh)
     actor, critic = PolicyNetwork(spec, torso), ValueNetwork(spec, torso) if with_critic else None
-    actor_key, critic_key = jax.random.split(key)
+    actor_key, critic_key = split(key, 2)
     params = {
         "actor": actor.initial_params(actor_key),
         "critic": critic and critic.initial_params(critic_key),
