@@ -100,14 +100,22 @@ def growth(repeats: int) -> dict[str, Timing]:
         WORKLOADS["DQN, CartPole, 1 seed"],
     )
     entries = {}
-    for size in (10**3, 10**6):
-        entries[f"`train`, buffer of {size:,}"] = "rljax train", replace(one, steps=10**6, buffer_size=size)
-        entries[f"`sweep`, buffer of {size:,}"] = "rljax sweep", replace(many, buffer_size=size)
-    for steps in (10**4, 10**6):
-        entries[f"`sweep` of 2 seeds, {steps:,} steps"] = "rljax sweep", replace(many, seeds=2, steps=steps)
+    for size in (10**3, 10**6, 10**7):
+        work = replace(one, steps=10**6, buffer_size=size)
+        entries[f"`train` for 1,000,000 steps, buffer of {size:,}"] = "rljax train", work
+    for size in (10**5, 10**6):
+        entries[f"`sweep` of 16 seeds for 100,000 steps, buffer of {size:,}"] = (
+            "rljax sweep",
+            replace(many, buffer_size=size),
+        )
+    for steps in (10**5, 10**6):
+        entries[f"`sweep` of 2 seeds for {steps:,} steps"] = (
+            "rljax sweep",
+            replace(many, seeds=2, steps=steps),
+        )
     timings = best_of(repeats, entries)
     header("DQN on CartPole", "Steps/s", "Peak memory (MB)")
-    for name, timing in sorted(timings.items(), key=lambda item: (item[0][:9], len(item[0]))):
+    for name, timing in timings.items():
         row(name, f"{timing['steps_per_second'] / 1e3:,.0f}k", f"{timing['peak_megabytes']:,.0f}")
     return timings
 

@@ -1,5 +1,7 @@
 """The three compiled programs that take a group of seeds from start to score."""
 
+import math
+import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
@@ -11,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Key, UInt32
 
 from rljax import placement
-from rljax.agents.protocol import Agent, State
+from rljax.agents.protocol import Agent, State, block_size
 from rljax.clock import Clock
 from rljax.envs import Env
 from rljax.faults import Faults
@@ -22,6 +24,7 @@ from rljax.loop.run import advance, start
 
 Score = Callable[[Key[Array, ""], Run], Float[Array, ""]]
 
+_LEAST_CALLS = 50
 _EVALUATION_STREAM = np.uint32(2**32 - 1)  # Folding in i equals the i-th split, which training uses.
 
 
@@ -104,6 +107,30 @@ class Programs:
         starting = _start.trace(np.zeros(width, np.uint32), shared, measure)
         advancing = _advance.trace(starting.out_info, shared, np.int32(0))
         finishing = _finish.trace(starting.out_info, shared, episodes, score)
-        self.advance, self.start, self.finish = (
+        self._shared = shared
+        self._advance, self._start, self._finish = (
             pool.submit(traced.lower().compile) for traced in (advancing, starting, finishing)
         )
+
+    def run(
+        self, windows: list[int], tick: Callable[[int], None], seeds: np.ndarray, stop: threading.Event
+    ) -> tuple[Totals, Final] | None:
+        """Train and score one group, unless stopped. Return its totals [seeds, windows] and what is kept."""
+        shared, block = self._shared, block_size(self._shared.agent)
+        # A long window is trained in several calls, so that progress shows and Ctrl-C is heard.
+        longest_call = math.ceil(sum(windows) / _LEAST_CALLS)
+        runs, done, by_window = self._start.result()(seeds, shared), 0, []
+        for window in windows:
+            parts = []
+            for first in range(0, window, longest_call):
+                if stop.is_set():
+                    return None
+                blocks = min(longest_call, window - first)
+                runs, totals = self._advance.result()(runs, shared, np.int32(blocks))
+                parts.append(jax.device_get(totals))
+                done += blocks * block
+                shared = shared._replace(clock=Clock.at(done))
+                tick(blocks * block)
+            by_window.append(jax.tree.map(lambda *xs: np.sum(xs, axis=0, dtype=np.float64), *parts))
+        final = jax.device_get(self._finish.result()(runs, shared))
+        return jax.tree.map(lambda *xs: np.stack(xs, axis=1), *by_window), final

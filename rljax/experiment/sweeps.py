@@ -1,11 +1,10 @@
 """Many seeds in one call."""
 
-import math
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,14 +15,12 @@ from rljax import envs, placement
 from rljax.agents.protocol import Agent, block_size
 from rljax.clock import Clock
 from rljax.config import check_count, check_switch, is_traced
-from rljax.experiment.programs import Final, Programs, Score, Shared, outline
+from rljax.experiment.programs import Programs, Score, Shared, outline
 from rljax.experiment.results import Results
 from rljax.faults import DivergenceWarning
 from rljax.keys import MAX_SEED
 from rljax.loop import Policy, budget
-from rljax.loop.metrics import Measure, Totals
-
-_PROGRESS_TICKS = 50
+from rljax.loop.metrics import Measure
 
 
 def sweep(
@@ -54,42 +51,19 @@ def sweep(
     A seed with a fault is flagged in `results.faults` and scores NaN; the others are untouched.
     """
     block, env, seed_numbers = block_size(agent), envs.make(env), _seed_numbers(seeds)
-    windows, eval_episodes = (
-        budget.windows(steps, block, reports),
-        check_count("eval_episodes", eval_episodes),
-    )
+    windows = budget.windows(steps, block, reports)
+    eval_episodes, progress = check_count("eval_episodes", eval_episodes), check_switch("progress", progress)
     if is_traced((agent, env)):
         raise TypeError("sweep runs on the host. Under jax.jit or jax.vmap, call rljax.train.")
     report_steps = np.cumsum(windows, dtype=np.int64) * block
     total = int(report_steps[-1])
     shared = jax.device_put(Shared(agent, env, Clock.at(0)))
     groups, threads = placement.into_groups(seed_numbers, placement.room_for(outline(shared, measure)))
-    # A long window is trained in several calls, so that the bar moves and Ctrl-C is heard.
-    longest_call = math.ceil(total / block / _PROGRESS_TICKS)
-
-    def train_group(group: np.ndarray, stop: threading.Event) -> tuple[Totals, Final] | None:
-        runs, done, by_window = programs.start.result()(group, shared), 0, []
-        for window in windows.tolist():
-            parts = []
-            for first in range(0, window, longest_call):
-                if stop.is_set():
-                    return None
-                blocks = min(longest_call, window - first)
-                now = shared._replace(clock=Clock.at(done))
-                runs, totals = programs.advance.result()(runs, now, np.int32(blocks))
-                parts.append(jax.device_get(totals))
-                done += blocks * block
-                tick(blocks * block)
-            by_window.append(jax.tree.map(lambda *xs: np.sum(xs, axis=0, dtype=np.float64), *parts))
-        final = programs.finish.result()(runs, shared._replace(clock=Clock.at(done)))
-        return jax.tree.map(lambda *xs: np.stack(xs, axis=1), *by_window), jax.device_get(final)
 
     with ThreadPoolExecutor(placement.workers()) as compilers:
         programs = Programs(compilers, groups.shape[1], shared, measure, eval_episodes, score)
-        with _progress_bar(
-            type(agent).__name__, total * len(groups), check_switch("progress", progress)
-        ) as tick:
-            by_group = placement.run_groups(train_group, groups, threads)
+        with _progress_bar(type(agent).__name__, total * len(groups), progress) as tick:
+            by_group = placement.run_groups(partial(programs.run, windows.tolist(), tick), groups, threads)
 
     totals, final = jax.tree.map(lambda *xs: np.concatenate(xs)[None, : len(seed_numbers)], *by_group)
     faults = final.faults.replace(non_finite=final.faults.non_finite | ~np.isfinite(final.score))
@@ -105,9 +79,8 @@ def sweep(
         policies=Policy(agent, final.acting_state, Clock.at(total), env.spec),
     )
     if faults:
-        message = (
-            f"{faults.any().sum()} of {len(seed_numbers)} seeds have no score: {', '.join(faults.names())}."
-        )
+        failed = f"{faults.any().sum()} of {len(seed_numbers)} seeds"
+        message = f"{failed} have no score: {', '.join(faults.names())}."
         warnings.warn(message, DivergenceWarning if faults.non_finite.any() else RuntimeWarning, stacklevel=2)
     return results
 

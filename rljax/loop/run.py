@@ -94,41 +94,38 @@ def advance(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
 
 @jax.jit  # So that asking for its shapes and calling it share one trace.
 def _one_block(run: Run) -> tuple[Run, Totals]:
-    agent, env = run.agent, run.env
+    agent, memory = run.agent, run.streams.memory
     keys = jax.random.split(key_at(run.key, run.clock), 1 + agent.unroll * (1 + agent.num_envs))
+    moved, block, so_far = _roll_out(run, keys[1:].reshape(agent.unroll, -1))
+
+    state, learnt = drawing(lambda key: agent.learn(run.state, key, block, run.clock, memory=memory), keys[0])
+    _check_same_types(state, run.state, "learn must keep the state's shapes and dtypes")
+
+    reported: dict[str, Any] = dict(learnt)
+    faults = run.faults | rollout.find_faults(block, run.env.spec) | reported.pop("faults", Faults())
+    measured = metrics.measured(run.measure, state, block)
+    totals = Totals.of(metrics.episode_metrics(so_far, block), reported, measured)
+    return moved.replace(state=strongly_typed(state), faults=faults), totals
+
+
+def _roll_out(run: Run, keys: Key[Array, "unroll 1+N"]) -> tuple[Run, Transition, Scoreboard]:
+    """Step the environments through one block. Return the scoreboard as it stood after each step too."""
+    agent = run.agent
     initial_memory = protocol.initial_memory(agent, agent.num_envs)
 
-    def step(
-        carry: tuple[Streams, Scoreboard, Clock], keys: Array
-    ) -> tuple[Any, tuple[Transition, Scoreboard]]:
+    def step(carry: tuple[Streams, Scoreboard, Clock], keys: Array) -> tuple[Any, Any]:
         streams, scoreboard, clock = carry
 
         def act(key: Array, obs: Any, **context: Any) -> Any:
             return agent.act(run.state, key, obs, clock, explore=True, **context)
 
-        streams, transition = rollout.step(streams, keys, env, act, initial_memory)
+        streams, transition = rollout.step(streams, keys, run.env, act, initial_memory)
         scoreboard, so_far = scoreboard.record(transition)
         return (streams, scoreboard, clock.after(agent.num_envs)), (transition, so_far)
 
     carry = run.streams, run.scoreboard, run.clock
-    (streams, scoreboard, clock), (block, so_far) = jax.lax.scan(
-        step, carry, keys[1:].reshape(agent.unroll, -1)
-    )
-    state, learnt = drawing(
-        lambda key: agent.learn(run.state, key, block, run.clock, memory=run.streams.memory), keys[0]
-    )
-    _check_same_types(
-        state, run.state, f"{type(agent).__name__}.learn must keep the state's shapes and dtypes"
-    )
-
-    reported: dict[str, Any] = dict(learnt)
-    faults = run.faults | rollout.find_faults(block, env.spec) | reported.pop("faults", Faults())
-    totals = Totals.of(
-        metrics.episode_metrics(so_far, block), reported, metrics.measured(run.measure, state, block)
-    )
-    return run.replace(
-        state=strongly_typed(state), clock=clock, faults=faults, streams=streams, scoreboard=scoreboard
-    ), totals
+    (streams, scoreboard, clock), (block, so_far) = jax.lax.scan(step, carry, keys)
+    return run.replace(streams=streams, scoreboard=scoreboard, clock=clock), block, so_far
 
 
 def _check_same_types(given: State, expected: State, complaint: str) -> None:
