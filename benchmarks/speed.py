@@ -6,48 +6,29 @@ Run it on an idle machine. The first call builds rejax's own environment, with t
 """
 
 import json
-import os
-import platform
 import subprocess
 import sys
 import tempfile
 import time
-import venv
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
 import tyro
+from harness import describe_setup, header, measure, peer_python, pinned, row
 from workloads import WORKLOADS, Workload
 
-HERE = Path(__file__).resolve().parent
 HEADLINE = "train dqn --env CartPole-v1 --seeds 32"
 
 Timing = dict[str, float]
 
 
-def peer_python() -> Path:
-    home = HERE / ".peers" / f"rejax-python{platform.python_version()}-jax{version('jax')}"
-    python = home / "bin" / "python"
-    if not (home / "ready").exists():
-        venv.create(home, with_pip=True, clear=True)
-        same = [f"{name}=={version(name)}" for name in ("jax", "jaxlib", "flax", "optax")]
-        subprocess.run(
-            [python, "-m", "pip", "install", "-q", "rejax==0.1.3", "gymnax==0.0.9", *same], check=True
-        )
-        (home / "ready").touch()
-    return python
-
-
 def time_once(contender: str, work: Workload) -> Timing:
-    """A fresh process makes every compilation a cold one."""
-    python = peer_python() if contender.startswith("rejax") else sys.executable
-    command = [python, HERE / "contenders.py", contender, json.dumps(asdict(work))]
-    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    done = subprocess.run(command, capture_output=True, text=True, env=cold, check=False)
-    if done.returncode:
-        raise RuntimeError(f"{contender} failed on {work}:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+    python: Path | str = sys.executable
+    if contender.startswith("rejax"):
+        same = pinned("jax", "jaxlib", "flax", "optax")
+        python = peer_python(f"rejax-jax{version('jax')}", "rejax==0.1.3", "gymnax==0.0.9", *same)
+    return measure(python, "contenders.py", contender, json.dumps(asdict(work)))
 
 
 def best_of(repeats: int, entries: dict[str, tuple[str, Workload]]) -> dict[str, Timing]:
@@ -60,16 +41,6 @@ def best_of(repeats: int, entries: dict[str, tuple[str, Workload]]) -> dict[str,
         }
         for name, timing in rounds[0].items()
     }
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*titles: str) -> None:
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
 
 
 def against_rejax(names: list[str], repeats: int) -> dict[str, dict[str, Timing]]:
@@ -138,10 +109,7 @@ def main(only: str = "", repeats: int = 3, out: Path | None = None) -> None:
         repeats: Keep the best of this many runs.
         out: Also write the figures to this JSON file.
     """
-    setup = {name: version(name) for name in ("jax", "flax", "optax", "gymnax")}
-    setup |= {"Python": platform.python_version(), "cores": f"{os.cpu_count()} {platform.machine()}"}
-    print(", ".join(f"{name} {value}" for name, value in setup.items()))
-    results: dict[str, object] = {"setup": setup}
+    results: dict[str, object] = {"setup": describe_setup("jax", "flax", "optax", "gymnax")}
     if names := [name for name in WORKLOADS if only.lower() in name.lower()]:
         results["workloads"] = against_rejax(names, repeats)
     if only.lower() in "growth":

@@ -1,5 +1,6 @@
 """The `rljax` command."""
 
+import importlib
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ Reinforcement learning in JAX, on many seeds at once.
 
 Example: rljax train dqn --env CartPole-v1 --seeds 32"""
 
+_MODULES = {"train": "train", "list": "listing"}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A mistake costs one line on standard error."""
@@ -21,12 +24,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(USAGE)
         return 0
     try:
-        from rljax.cli import commands  # It loads JAX, which the help does without.
+        from rljax.config import check_name  # It loads JAX, which the help does without.
 
+        command = importlib.import_module(f"rljax.cli.{_MODULES[check_name('command', words[0], _MODULES)]}")
         with warnings.catch_warnings():
             warnings.simplefilter("default", RuntimeWarning)
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
-            return commands.run(words)
+            return command.run(words[1:])
     except (ValueError, TypeError, OSError, MemoryError) as mistake:
         _complain("error", mistake)
         return 2

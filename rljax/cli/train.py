@@ -1,0 +1,68 @@
+"""`rljax train`."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+from typing import Any
+
+from rljax import agents, envs
+from rljax.cli import flags, pictures
+from rljax.config import check_name
+from rljax.experiment import sweep
+from rljax.loop.budget import DEFAULT_REPORTS
+
+AGENTS: dict[str, Any] = {name.lower(): getattr(agents, name) for name in agents.__all__ if name != "Agent"}
+_BUDGETS = {"dqn": 200_000, "ppo": 500_000, "reinforce": 1_000_000}
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """What to train on, and for how long."""
+
+    env: str
+    """An environment id from `rljax list`."""
+    env_params: flags.Assignments = dataclasses.field(default_factory=dict)
+    """Parameters of the environment, such as gravity=5."""
+    seeds: int = 8
+    """Independent runs, numbered from 0."""
+    steps: int | None = None
+    """Environment steps for each seed; by default the budget named at the top."""
+    reports: int = DEFAULT_REPORTS
+    """Points on the learning curve."""
+    eval_episodes: int = 32
+    """Greedy episodes that score each seed's final policy."""
+    plot: Path | None = None
+    """Where to save the learning curve; by default a new AGENT-ENV.png here."""
+    progress: bool = True
+    """Whether to draw a progress bar."""
+
+
+def run(words: list[str]) -> int:
+    if not words or words[0].startswith("-"):
+        raise ValueError(f"Name the agent first, as in 'rljax train dqn'. Choose from: {', '.join(AGENTS)}.")
+    name = check_name("agent", words[0], AGENTS)
+    about = f"{headline(AGENTS[name])} The default budget is {_BUDGETS[name]:,} steps."
+    parsed = flags.parse(
+        {"experiment": Experiment, "agent": AGENTS[name]}, words[1:], f"rljax train {name}", about
+    )
+    job = parsed["experiment"]
+    env_id = check_name("environment", job.env, envs.names())
+    picture = pictures.destination(job.plot, f"{name}-{env_id}")
+    results = sweep(
+        parsed["agent"],
+        envs.make(env_id, **job.env_params),
+        seeds=job.seeds,
+        steps=_BUDGETS[name] if job.steps is None else job.steps,
+        reports=job.reports,
+        eval_episodes=job.eval_episodes,
+        progress=job.progress,
+    )
+    summary = results.summary()
+    print(summary, flush=True)
+    results.plot(picture, title=env_id)
+    print(f"Learning curve: {picture}")
+    return 0 if summary.seeds.all() else 1
+
+
+def headline(agent: type) -> str:
+    return (inspect.getdoc(agent) or "").splitlines()[0]
