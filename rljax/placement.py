@@ -30,23 +30,40 @@ def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     outermost, nested = jax.jit(function, compiler_options=_IN_ORDER, **options), jax.jit(function, **options)
 
     def call(*args: Any) -> T:
-        return (nested if is_traced(jax.device_put(0)) else outermost)(*args)
+        return (nested if transforming() else outermost)(*args)
 
     return call
 
 
+def transforming(*arguments: Any) -> bool:
+    """Tell whether a call with these arguments is under a JAX transformation. A `jit` needs no tracer."""
+    return is_traced((jax.device_put(0), arguments))
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def workers() -> int:
     """Count the groups to run at once. XLA's threads barely help small networks, so each core gets one."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def bytes_in(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def memory_budget() -> float:
+    """Return the bytes that the runs' state may take."""
+    device = jax.local_devices()[0].memory_stats() or {}
+    return _MEMORY_SHARE * device.get("bytes_limit", psutil.virtual_memory().total)
+
+
 def room_for(run: Any) -> int:
     """Count how many runs of these shapes fit in memory at once, and refuse a run that does not fit alone."""
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run))
-    device = jax.local_devices()[0].memory_stats() or {}
-    budget = _MEMORY_SHARE * device.get("bytes_limit", psutil.virtual_memory().total)
+    size, budget = bytes_in(run), memory_budget()
     if size > budget:
         raise MemoryError(
             f"One run needs {size / 1e9:,.1f} GB, but {budget / 1e9:,.1f} GB can be used here. "
@@ -63,7 +80,7 @@ def into_groups(
     The last group is padded, so that one program serves them all.
     """
     threads = min(workers(), room)
-    widest = min(_CPU_WIDTH if jax.default_backend() == "cpu" else len(runs), room // threads)
+    widest = min(_CPU_WIDTH if on_cpu() else len(runs), room // threads)
     rounds = math.ceil(len(runs) / (widest * threads))
     width = math.ceil(len(runs) / (rounds * threads))
     return np.pad(runs, (0, -len(runs) % width), mode="edge").reshape(-1, width), threads

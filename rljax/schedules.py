@@ -78,6 +78,6 @@ def check_rate(name: str, value: Any, high: float) -> Rate:
     return check_real(name, value, high=high)
 
 
-def rate(default: Rate, high: float = math.inf) -> Any:
+def rate(default: Rate | None, high: float = math.inf) -> Any:
     """Declare a setting that takes a number or a schedule."""
     return setting(default, partial(check_rate, high=high), static=False)

@@ -1,0 +1,17 @@
+"""Multi-armed bandits: policies for your own loop, and thousands of simulated runs in one call."""
+
+from rljax.bandits.curves import Curves
+from rljax.bandits.policies.linear import LinearThompson, LinUCB
+from rljax.bandits.policies.optimism import KLUCB, UCB1
+from rljax.bandits.policies.preferences import Exp3, GradientBandit
+from rljax.bandits.policies.thompson import GaussianThompson, Thompson
+from rljax.bandits.policies.values import EpsilonGreedy, Greedy, Softmax
+from rljax.bandits.policy import Policy, State
+from rljax.bandits.problems import Bernoulli, Custom, Drifting, Gaussian, Linear, Problem, Table, Testbed
+from rljax.bandits.simulation import simulate
+
+__all__ = [
+    "KLUCB", "UCB1", "Bernoulli", "Curves", "Custom", "Drifting", "EpsilonGreedy", "Exp3", "Gaussian",
+    "GaussianThompson", "GradientBandit", "Greedy", "LinUCB", "Linear", "LinearThompson", "Policy", "Problem",
+    "Softmax", "State", "Table", "Testbed", "Thompson", "simulate",
+]  # fmt: skip

@@ -1,0 +1,83 @@
+"""Taking in arrays as people give them. Values are checked when concrete, and shapes always."""
+
+import math
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from rljax.config import check_real, is_traced
+
+T = TypeVar("T")
+
+Bounds = tuple[float, float]
+
+FINITE: Bounds = (-float(np.finfo(np.float32).max), float(np.finfo(np.float32).max))
+UNIT: Bounds = (0, 1)
+NOT_NEGATIVE: Bounds = (0, FINITE[1])
+
+check_number = partial(check_real, low=-math.inf)
+
+
+def within(values: Any, bounds: Bounds) -> Bool[Array, "..."]:
+    """Tell which values lie within `bounds`; NaN does not."""
+    return (values >= bounds[0]) & (values <= bounds[1])
+
+
+def describe(bounds: Bounds) -> str:
+    if bounds[1] < FINITE[1]:
+        return f"in [{bounds[0]:g}, {bounds[1]:g}]"
+    return "finite" if bounds == FINITE else f"finite and at least {bounds[0]:g}"
+
+
+def as_array(name: str, value: Any) -> Any:
+    """Return a tracer, or else a NumPy array that can be checked even inside `jit`."""
+    try:
+        array = jnp.asarray(value) if is_traced(value) else np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} must be an array, but its rows differ in length.") from None
+    if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, jnp.floating):
+        raise TypeError(f"{name} must hold numbers, but got {value!r:.60}.")
+    return array
+
+
+def refuse_unless(
+    sound: Bool[np.ndarray, "..."], name: str, values: Any, rule: str, advice: str = ""
+) -> None:
+    if not sound.all():
+        place = tuple(np.argwhere(~sound)[0].tolist())
+        entry = f"{name}{list(place)} is" if place else "got"
+        raise ValueError(f"{name} must be {rule}, but {entry} {values[place]}. {advice}".strip())
+
+
+def check_floats(name: str, value: Any, bounds: Bounds = FINITE, advice: str = "") -> Float[Array, "..."]:
+    array = as_array(name, value)
+    if not is_traced(array):
+        array = array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
+        refuse_unless(within(array, bounds), name, array, describe(bounds), advice)
+    return array.astype(np.float32)
+
+
+def check_table(
+    name: str, value: Any, layouts: tuple[str, ...], bounds: Bounds = FINITE
+) -> Float[Array, "..."]:
+    """Check for an array with the axes of one of `layouts`, such as "runs, arms". "" is one number."""
+    array = check_floats(name, value, bounds)
+    if array.ndim not in (len(layout.split()) for layout in layouts) or not math.prod(array.shape):
+        shapes = " or ".join(f"[{layout}]" if layout else "one number" for layout in layouts)
+        raise ValueError(f"{name} must be {shapes}, and not empty, but got shape {array.shape}.")
+    return array
+
+
+def in_float32(settings: T) -> T:
+    """Give real leaves one type, so that a Python float, a float64 and a float32 share a program."""
+
+    def cast(leaf: Any) -> Any:
+        if isinstance(leaf, float):
+            return np.float32(leaf)
+        return leaf.astype(np.float32) if is_traced(leaf) and leaf.dtype.kind == "f" else leaf
+
+    return jax.tree.map(cast, settings)

@@ -1,0 +1,67 @@
+"""Two hints to XLA's CPU compiler. Neither changes what is computed."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import jaxprs_in_params
+
+from rljax.config import is_traced
+from rljax.placement import on_cpu
+
+T = TypeVar("T")
+
+_UNTESTED = (0, 12)  # The hints are XLA's internals. From this JAX on, loops compile in the ordinary way.
+
+# XLA hands other operations, such as sorts, scatters and long sums, to libraries that a kernel cannot call.
+_INLINE = frozenset(
+    """abs add and bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond convert_element_type copy
+    cos custom_jvp_call div dynamic_slice eq erf erf_inv exp exp2 expm1 floor gather ge gt integer_pow iota
+    is_finite jit le log log1p logistic lt max min mul mulhi ne neg not or pad pow random_bits random_fold_in
+    random_split random_unwrap random_wrap reduce_or rem reshape round rsqrt scan select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin slice split sqrt square squeeze stack sub tanh tile
+    transpose unstack while xla_metadata_value xor""".split()  # noqa: SIM905
+)
+
+
+def _takes_hints() -> bool:
+    return on_cpu() and jax.__version_info__ < _UNTESTED
+
+
+def stored(value: T) -> T:
+    """Compute `value` once. Left alone, XLA repeats cheap arithmetic for every element that uses it.
+
+    `jax.lax.optimization_barrier` does as much from JAX 0.11, but JAX 0.10 drops it too early.
+    """
+    if not (on_cpu() and is_traced(value)):
+        return value
+    return _hinted(_same(value)) if _takes_hints() else jax.lax.optimization_barrier(value)
+
+
+def in_one_kernel(loop: Callable[[], T]) -> T:
+    """Compile a whole loop as one kernel, as XLA does with tiny ones, so that no step pays for dispatch."""
+    inner = jax.jit(loop)
+    if not (_takes_hints() and _INLINE.issuperset(_operations(inner.trace().jaxpr.jaxpr, set()))):
+        return inner()
+    # XLA aborts if it simplifies away every use of a kernel's argument. The inner call uses them all.
+    return _hinted(jax.jit(lambda: _hinted(inner()))(), xla_cpu_small_call="true")
+
+
+@jax.jit
+def _same(value: T) -> T:
+    return value
+
+
+def _hinted(results: T, **hints: str) -> T:
+    """Keep the call that gave `results` from being inlined. A hint on a value goes to what made it."""
+    return jax.tree.map(lambda result: set_xla_metadata(result, inlineable="false", **hints), results)
+
+
+def _operations(jaxpr: Any, seen: set[int]) -> Iterator[str]:
+    for equation in jaxpr.eqns:
+        yield equation.primitive.name
+        for inner in jaxprs_in_params(equation.params):
+            if id(inner) not in seen:
+                seen.add(id(inner))
+                yield from _operations(inner, seen)
