@@ -28,13 +28,13 @@ def pinned(*names: str) -> list[str]:
     return [f"{name}=={version(name)}" for name in names]
 
 
-def measure(python: Path | str, script: str, *arguments: str) -> Any:
+def measure(python: Path | str, script: str, *arguments: str, timeout: float | None = None) -> Any:
     """Run a script in a fresh process, where every compilation is cold. Its last line is its JSON result."""
     # OpenBLAS picks its fastest kernels only when nothing overrides its choice.
     cold = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     cold["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     command = [python, HERE / script, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, env=cold, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, env=cold, timeout=timeout, check=False)
     if done.returncode:
         raise RuntimeError(f"{script} failed on {arguments}:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])

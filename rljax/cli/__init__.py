@@ -10,11 +10,13 @@ Reinforcement learning in JAX, on many seeds at once.
 
   rljax train AGENT --env ID [OPTIONS]   train, then print the final return and draw the learning curve
   rljax train AGENT --help               every option and hyperparameter of that agent
-  rljax list [agents | envs]             the agents and environments
+  rljax solve NAME [OPTIONS]             solve a finite MDP, and print its values, policy and error bound
+  rljax bandit [OPTIONS]                 compare bandit policies on a problem
+  rljax list [agents | envs | models]    what there is to train, to train on and to solve
 
 Example: rljax train dqn --env CartPole-v1 --seeds 32"""
 
-_MODULES = {"train": "train", "list": "listing"}
+_MODULES = {"train": "train", "solve": "solve", "bandit": "bandit", "list": "listing"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

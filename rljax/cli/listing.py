@@ -1,19 +1,28 @@
 """`rljax list`."""
 
+from collections.abc import Callable
+
 from rljax import envs
+from rljax.cli.solve import MODELS, TOY_TEXT
 from rljax.cli.train import AGENTS, headline
 from rljax.config import check_name
 
 
 def run(words: list[str]) -> int:
-    topics = [check_name("list", word, ("agents", "envs", "environments")) for word in words] or [
-        "agents",
-        "envs",
+    sections: dict[str, Callable[[], list[str]]] = {
+        "agents": lambda: ["Agents", *(f"{name:<11}{headline(agent)}" for name, agent in AGENTS.items())],
+        "envs": lambda: ["Environments", *envs.names()],
+        "models": lambda: [
+            "Models",
+            *(f"{name:<15}{headline(make)}" for name, make in MODELS.items()),
+            *TOY_TEXT,
+        ],
+    }
+    asked = [check_name("list", word, (*sections, "environments")) for word in words]
+    topics = [
+        topic
+        for topic in sections
+        if not asked or topic in asked or (topic == "envs" and "environments" in asked)
     ]
-    sections = []
-    if "agents" in topics:
-        sections.append(["Agents", *(f"{name:<11}{headline(agent)}" for name, agent in AGENTS.items())])
-    if topics != ["agents"]:
-        sections.append(["Environments", *envs.names()])
-    print("\n\n".join("\n  ".join(lines) for lines in sections))
+    print("\n\n".join("\n  ".join(sections[topic]()) for topic in topics))
     return 0

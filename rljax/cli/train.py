@@ -64,5 +64,5 @@ def run(words: list[str]) -> int:
     return 0 if summary.seeds.all() else 1
 
 
-def headline(agent: type) -> str:
-    return (inspect.getdoc(agent) or "").splitlines()[0]
+def headline(documented: object) -> str:
+    return (inspect.getdoc(documented) or "").splitlines()[0]

@@ -1,9 +1,10 @@
 """Environments: the protocol, gymnax's behind it, and tasks written for it."""
 
 from rljax.envs.corridor import ShortCorridor
+from rljax.envs.finite import from_mdp
 from rljax.envs.protocol import Env, Outcome, Situation
 from rljax.envs.registry import make, names
 from rljax.envs.task import Task
 from rljax.envs.wrappers import Masked
 
-__all__ = ["Env", "Masked", "Outcome", "ShortCorridor", "Situation", "Task", "make", "names"]
+__all__ = ["Env", "Masked", "Outcome", "ShortCorridor", "Situation", "Task", "from_mdp", "make", "names"]

@@ -3,8 +3,10 @@
 from typing import Any
 
 from rljax.config import check_name
+from rljax.dp import MDP
 from rljax.envs import gymnax_adapter
 from rljax.envs.corridor import ShortCorridor
+from rljax.envs.finite import from_mdp
 from rljax.envs.protocol import Env
 from rljax.types import Spec
 
@@ -17,7 +19,7 @@ def names() -> list[str]:
 
 
 def make(env: Any, /, **settings: Any) -> Env:
-    """Make an environment from an id, a gymnax environment, a gymnax (env, params) pair or an rljax one.
+    """Make an environment from an id, an MDP, a gymnax environment or (env, params) pair, or an rljax one.
 
     Keywords set its parameters, and may be traced: `jax.vmap(lambda x: make("CartPole-v1", gravity=x))`.
     With a gymnax id they may also be arguments of its constructor.
@@ -27,6 +29,8 @@ def make(env: Any, /, **settings: Any) -> Env:
         known = _TASKS if env.lower() in map(str.lower, _TASKS) else names()
         name = check_name("environment", env, known)
         return _TASKS[name](**settings) if name in _TASKS else gymnax_adapter.from_id(name, settings)
+    if isinstance(env, MDP):
+        return from_mdp(env, **settings)
     if isinstance(env, type):
         raise TypeError(f"env is the class {env.__name__}. Pass an instance: {env.__name__}().")
     if isinstance(env, gymnax_adapter.GymnaxEnv):
@@ -36,5 +40,7 @@ def make(env: Any, /, **settings: Any) -> Env:
     if hasattr(env, "default_params"):
         return gymnax_adapter.from_instance(env, settings)
     if not isinstance(getattr(env, "spec", None), Spec):
-        raise TypeError(f"env must be an id, a gymnax environment or an rljax.envs.Task, but got {env!r}.")
+        raise TypeError(
+            f"env must be an id, an MDP, a gymnax environment or an rljax.envs.Task, but got {env!r}."
+        )
     return env.replace(**settings) if settings else env

@@ -41,7 +41,8 @@ def evaluate(
 
     Args:
         key: A random key or an integer seed.
-        policy: A run, a run's `policy`, or a function `(key, obs) -> action` for one observation.
+        policy: A run, a run's `policy`, a function `(key, obs) -> action` for one observation, or a
+            planner's solution or table: actions [S] or probabilities [S, A].
         env: Anything that `rljax.envs.make` takes; by default the run's own.
         episodes: How many to play.
         explore: Whether to act as in training, rather than greedily.

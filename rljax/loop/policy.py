@@ -7,15 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Key
+from jaxtyping import Array, Bool, Float, Int, Key
 
-from rljax import spaces
+from rljax import ops, spaces
 from rljax.agents import protocol
 from rljax.agents.protocol import Agent, State
 from rljax.clock import Clock
 from rljax.config import is_traced
+from rljax.dp.inputs import Checks
+from rljax.dp.policies import read_policy
 from rljax.keys import Seed, as_key
-from rljax.spaces import Space, Spaces
+from rljax.spaces import Discrete, Space, Spaces
 from rljax.types import Action, Decision, Mask, Memory, Obs, Spec
 
 
@@ -42,6 +44,22 @@ class Policy(struct.PyTreeNode):
             allowed = jnp.broadcast_to(allowed, (*batch, allowed.shape[-1])).reshape(-1, allowed.shape[-1])
         action = self.act(as_key(key), obs, explore=explore, allowed=allowed).action
         return spaces.clip(self.spec.action_space, action.reshape(*batch, *action.shape[1:]))
+
+    def table(self, allowed: Bool[Array, "S A"] | None = None) -> Float[Array, "S A"]:
+        """Return the greedy action's probabilities in each discrete state. Tied action values share them."""
+        states, actions = self.spec.observation_space, self.spec.action_space
+        if not isinstance(states, Discrete) or not isinstance(actions, Discrete):
+            raise ValueError(
+                f"Only discrete spaces make a table, but this policy maps {states} to {actions}."
+            )
+        if allowed is not None and np.shape(allowed) != (states.n, actions.n):
+            raise ValueError(
+                f"This policy is for {states.n} states and {actions.n} actions, not {np.shape(allowed)}."
+            )
+        if hasattr(self.agent, "action_values") and self.initial_memory(1) is None:
+            check_single(self.clock)
+            return ops.greedy(self.agent.action_values(self.state, jnp.arange(states.n)), allowed)
+        return jax.nn.one_hot(self(0, np.arange(states.n), allowed=allowed), actions.n)
 
     def initial_memory(self, n: int) -> Memory:
         return protocol.initial_memory(self.agent, n)
@@ -80,6 +98,33 @@ class FunctionPolicy(struct.PyTreeNode):
         inputs = (obs,) if allowed is None else (obs, allowed)
         action = jax.vmap(lambda *one: jnp.asarray(self.function(*one)))(jax.random.split(key, n), *inputs)
         return Decision(action, jnp.full(n, jnp.nan, jnp.float32))  # A function does not state its chances.
+
+
+class TablePolicy(struct.PyTreeNode):
+    """An action [S], or the probabilities of the actions [S, A], for each discrete state."""
+
+    table: Int[Array, " S"] | Float[Array, "S A"]
+
+    @staticmethod
+    def of(table: Any, spec: Spec) -> "TablePolicy":
+        states, actions = spec.observation_space, spec.action_space
+        if not isinstance(states, Discrete) or not isinstance(actions, Discrete):
+            raise ValueError(
+                f"A table needs discrete spaces, but the environment maps {states} to {actions}."
+            )
+        checks = Checks()
+        table = read_policy(table, np.ones((actions.n, states.n), bool), True, np.dtype(np.float32), checks)
+        return TablePolicy(table if table.ndim == 1 else checks.spoil(table.T))
+
+    def initial_memory(self, n: int) -> Memory:
+        return None
+
+    def act(self, key: Key[Array, ""], obs: Obs, *, explore: bool, allowed: Mask, memory: Memory) -> Decision:
+        rows = jnp.asarray(self.table)[obs]
+        if rows.ndim == 1:
+            return Decision(rows, jnp.zeros(len(rows), jnp.float32))
+        action = ops.sample(key, rows)
+        return Decision(action, jnp.log(ops.pick(rows, action)))
 
 
 def _check_obs(space: Spaces, obs: Obs) -> Obs:

@@ -1,5 +1,6 @@
 """Pictures of plain arrays. matplotlib loads only when one is drawn."""
 
 from rljax.plot.curves import curve
+from rljax.plot.planning import convergence, value_map, value_profile
 
-__all__ = ["curve"]
+__all__ = ["convergence", "curve", "value_map", "value_profile"]

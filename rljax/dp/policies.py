@@ -1,0 +1,78 @@
+"""Taking in a user's policy or values."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from rljax.config import is_traced
+from rljax.dp import inputs
+from rljax.dp.inputs import Checks
+from rljax.dp.model import MDP
+from rljax.dp.transitions import array_module
+from rljax.placement import transforming
+
+
+def check_model(mdp: Any) -> MDP:
+    if not isinstance(mdp, MDP):
+        raise TypeError(f"mdp must be an rljax.dp.MDP, but got {type(mdp).__name__}. See MDP.from_dense.")
+    if mdp.dynamics.rewards.ndim != 2:
+        raise ValueError("This is a batch of models. Call the function under jax.vmap.")
+    return mdp
+
+
+def working_dtype(mdp: MDP, *arguments: Any) -> np.dtype:
+    return jax.dtypes.canonicalize_dtype(mdp.dtype) if transforming(mdp, arguments) else mdp.dtype
+
+
+def take_policy(mdp: MDP, policy: Any, checks: Checks) -> Any:
+    """Return actions [S] or probabilities [A, S]. A solution, a run or a run's policy gives its own."""
+    rewards, terminal = inputs.on_host((mdp.dynamics.rewards, mdp.terminal))
+    allowed, live = rewards != -np.inf, True if terminal is None else ~terminal
+    policy = getattr(policy, "policy", policy)
+    if hasattr(policy, "table"):
+        policy = policy.table(allowed.T)
+    elif callable(policy):
+        raise TypeError("A function does not state its chances. Pass actions [S] or probabilities [S, A].")
+    return read_policy(policy, allowed, live, working_dtype(mdp, policy), checks)
+
+
+def read_policy(policy: Any, allowed: Any, live: Any, dtype: np.dtype, checks: Checks) -> Any:
+    """Check a table against the actions `allowed` [A, S], in the states that are `live`."""
+    actions, states = allowed.shape
+    policy = inputs.shaped("policy", policy, S=(states,), S_A=(states, actions))
+    xp = array_module(policy, allowed, live)
+    if policy.ndim == 1:
+        known = inputs.is_index(policy, actions)
+        checks.refuse(
+            ~known & live,
+            lambda s: f"policy takes action {policy[s]} in state {s}, but there are 0 to {actions - 1}.",
+        )
+        action = xp.where(live, policy, 0).astype(np.int32)
+        checks.refuse(
+            ~xp.take_along_axis(allowed, action[None], 0)[0],
+            lambda s: f"policy takes action {action[s]} in state {s}, where it is masked.",
+        )
+        return action
+    chances = xp.where(live, policy.T.astype(dtype), 1 / actions)
+    checks.refuse(
+        ~(chances >= 0), lambda s, a: f"policy gives state {s}, action {a} the chance {chances[a, s]}."
+    )
+    checks.refuse(
+        (chances > 0) & ~allowed, lambda s, a: f"policy may take action {a} in state {s}, where it is masked."
+    )
+    totals = chances.sum(0)
+    checks.refuse(
+        ~inputs.sums_to_one(totals, 0),
+        lambda s: f"policy must sum to 1 in state {s}, but sums to {totals[s]:.7g}.",
+    )
+    return chances / inputs.divisor(totals)
+
+
+def take_values(mdp: MDP, name: str, values: Any, **shape: tuple[int, ...]) -> Any:
+    """Return values [S] or action values [A, S] in the model's precision."""
+    values = inputs.shaped(name, values, **shape).T.astype(working_dtype(mdp, values))
+    if not is_traced((values, mdp.dynamics.rewards)):
+        wrong = ~np.isfinite(values) & (values.ndim == 1 or np.asarray(mdp.dynamics.rewards) != -np.inf)
+        Checks().refuse(wrong, lambda s, *_: f"{name} must be finite, but is not in state {s}.")
+    return values
