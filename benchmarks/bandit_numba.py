@@ -1,7 +1,7 @@
 """The policies in numba, with a thread and a NumPy generator for each core.
 
-Each keeps what changes with one arm's pulls, so that a step does as little as it can. Among tied arms it takes
-the first, which is cheaper than rljax's random choice.
+Each keeps what changes with one arm's pulls, so that a step does as little as it can. Among tied arms
+it takes the first, which is cheaper than rljax's random choice.
 """
 
 import math

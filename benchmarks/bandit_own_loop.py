@@ -1,4 +1,4 @@
-"""One run in a Python loop, a call for each choice and each reward: rljax, or MABWiser where that is installed."""
+"""One run in a Python loop, with two calls a step: MABWiser where it is installed, or else rljax."""
 
 import importlib.util
 from collections.abc import Callable

@@ -1,6 +1,6 @@
 """Multi-armed bandits: policies for your own loop, and thousands of simulated runs in one call."""
 
-from rljax.bandits.curves import Curves
+from rljax.bandits.curves import Curves, plot, plot_study, summary
 from rljax.bandits.policies.linear import LinearThompson, LinUCB
 from rljax.bandits.policies.optimism import KLUCB, UCB1
 from rljax.bandits.policies.preferences import Exp3, GradientBandit
@@ -13,5 +13,5 @@ from rljax.bandits.simulation import simulate
 __all__ = [
     "KLUCB", "UCB1", "Bernoulli", "Curves", "Custom", "Drifting", "EpsilonGreedy", "Exp3", "Gaussian",
     "GaussianThompson", "GradientBandit", "Greedy", "LinUCB", "Linear", "LinearThompson", "Policy", "Problem",
-    "Softmax", "State", "Table", "Testbed", "Thompson", "simulate",
+    "Softmax", "State", "Table", "Testbed", "Thompson", "plot", "plot_study", "simulate", "summary",
 ]  # fmt: skip

@@ -33,12 +33,26 @@ def in_piles(rows: Shaped[Array, "rows *runs"], filler: ArrayLike) -> Shaped[Arr
 
 def _fold(join: Callable[[Any, Any], Array], neutral: ArrayLike, rows: Array) -> Array:
     while len(rows) > _ROWS:
-        rows = stored(functools.reduce(join, in_piles(rows, neutral)))
-    return functools.reduce(join, rows)
+        rows = stored(functools.reduce(join, jnp.unstack(in_piles(rows, neutral))))
+    return functools.reduce(join, jnp.unstack(rows))
 
 
-def total(terms: Shaped[Array, "..."], axis: int = 0) -> Shaped[Array, "..."]:
-    return _fold(jnp.add, 0, jnp.moveaxis(terms, axis, 0))
+def total(rows: Shaped[Array, "rows *runs"]) -> Shaped[Array, "*runs"]:
+    return _fold(jnp.add, 0, rows)
+
+
+def dot(a: Float[Array, "..."], b: Any, axis: int = 0) -> Float[Array, "..."]:
+    """Return the sum of a * b along `axis`, without ever storing all the products."""
+    b = jnp.expand_dims(b, range(a.ndim - b.ndim))
+    length = a.shape[axis]
+
+    def product(index: Any) -> Array:
+        x, y = (jax.lax.dynamic_index_in_dim(array, index, axis, keepdims=False) for array in (a, b))
+        return x * y
+
+    if length <= _ROWS:
+        return functools.reduce(jnp.add, map(product, range(length)))
+    return jax.lax.fori_loop(1, length, lambda index, sums: sums + product(index), product(0), unroll=_ROWS)
 
 
 def largest(rows: Float[Array, "rows *runs"]) -> Float[Array, "*runs"]:
@@ -65,7 +79,33 @@ def read(table: T, arm: Int[Array, "*runs"]) -> T:
 
 
 def write(table: T, arm: Int[Array, "*runs"], new: T) -> T:
-    return jax.tree.map(lambda rows, row: jnp.where(is_arm(arm, rows), row, rows), table, stored(new))
+    """Replace each run's row of every array in `table`."""
+    one_of_many = arm.size == 1 and len(jax.tree.leaves(table)[0]) > _ROWS
+    return (_write_in_place if one_of_many else _write_by_mask)(table, arm, stored(new))
+
+
+def _write_by_mask(table: T, arm: Array, new: T) -> T:
+    return jax.tree.map(lambda rows, row: jnp.where(is_arm(arm, rows), row, rows), table, new)
+
+
+@jax.custom_jvp
+@jax.custom_batching.custom_vmap
+def _write_in_place(table: T, arm: Array, new: T) -> T:
+    """Touch one row only. Its own `vmap` would be a scatter, so transformations get the masked form."""
+    index = arm.reshape(()).astype(jnp.uint32)
+    return jax.tree.map(
+        lambda rows, row: jax.lax.dynamic_update_index_in_dim(rows, row, index, 0), table, new
+    )
+
+
+@_write_in_place.fun.def_vmap  # type: ignore[attr-defined]
+def _write_batch(size: int, batched: Any, *args: Any) -> tuple[Any, Any]:
+    in_axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
+    tables = jax.vmap(_write_by_mask, in_axes)(*args)
+    return tables, jax.tree.map(lambda _: True, tables)
+
+
+_write_in_place.defjvp(functools.partial(jax.jvp, _write_by_mask))
 
 
 def draw(weights: Float[Array, "arms *runs"], dice: Dice, depth: int = 0) -> Int[Array, "*runs"]:

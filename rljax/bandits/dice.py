@@ -15,8 +15,8 @@ from rljax.keys import Seed, as_key, fast_key
 Word = UInt32[Array, "*shape"]
 Words = tuple[Word, ...]
 
-_MULTIPLIERS = np.uint32([0xD2511F53, 0xCD9E8D57])
-_KEY_STEPS = np.uint32([0x9E3779B9, 0xBB67AE85])
+_MULTIPLIERS = np.array([0xD2511F53, 0xCD9E8D57], np.uint32)
+_KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], np.uint32)
 
 # XLA's sine and cosine are not vectorised on CPU. Up to π/2, these Taylor series are within 6e-8.
 _SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)]

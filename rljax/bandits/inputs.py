@@ -22,7 +22,7 @@ NOT_NEGATIVE: Bounds = (0, FINITE[1])
 check_number = partial(check_real, low=-math.inf)
 
 
-def within(values: Any, bounds: Bounds) -> Bool[Array, "..."]:
+def within(values: Any, bounds: Bounds) -> Any:
     """Tell which values lie within `bounds`; NaN does not."""
     return (values >= bounds[0]) & (values <= bounds[1])
 

@@ -1,6 +1,6 @@
 """Two hints to XLA's CPU compiler. Neither changes what is computed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -16,12 +16,14 @@ _UNTESTED = (0, 12)  # The hints are XLA's internals. From this JAX on, loops co
 
 # XLA hands other operations, such as sorts, scatters and long sums, to libraries that a kernel cannot call.
 _INLINE = frozenset(
-    """abs add and bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond convert_element_type copy
-    cos custom_jvp_call div dynamic_slice eq erf erf_inv exp exp2 expm1 floor gather ge gt integer_pow iota
-    is_finite jit le log log1p logistic lt max min mul mulhi ne neg not or pad pow random_bits random_fold_in
-    random_split random_unwrap random_wrap reduce_or rem reshape round rsqrt scan select_n shift_left
-    shift_right_arithmetic shift_right_logical sign sin slice split sqrt square squeeze stack sub tanh tile
-    transpose unstack while xla_metadata_value xor""".split()  # noqa: SIM905
+    """
+    abs add and bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond convert_element_type copy
+    cos custom_jvp_call custom_vmap_call div dynamic_slice eq erf erf_inv exp exp2 expm1 floor gather ge gt
+    integer_pow iota is_finite jit le log log1p logistic lt max min mul mulhi ne neg not or pad pow
+    random_bits random_fold_in random_split random_unwrap random_wrap reduce_or rem reshape round rsqrt scan
+    select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice split sqrt square squeeze
+    stack sub tanh tile transpose unstack while xla_metadata_value xor
+    """.split()  # noqa: SIM905
 )
 
 
@@ -42,7 +44,7 @@ def stored(value: T) -> T:
 def in_one_kernel(loop: Callable[[], T]) -> T:
     """Compile a whole loop as one kernel, as XLA does with tiny ones, so that no step pays for dispatch."""
     inner = jax.jit(loop)
-    if not (_takes_hints() and _INLINE.issuperset(_operations(inner.trace().jaxpr.jaxpr, set()))):
+    if not (_takes_hints() and _INLINE.issuperset(_operations(inner.trace().jaxpr.jaxpr, {}))):
         return inner()
     # XLA aborts if it simplifies away every use of a kernel's argument. The inner call uses them all.
     return _hinted(jax.jit(lambda: _hinted(inner()))(), xla_cpu_small_call="true")
@@ -58,10 +60,12 @@ def _hinted(results: T, **hints: str) -> T:
     return jax.tree.map(lambda result: set_xla_metadata(result, inlineable="false", **hints), results)
 
 
-def _operations(jaxpr: Any, seen: set[int]) -> Iterator[str]:
-    for equation in jaxpr.eqns:
-        yield equation.primitive.name
-        for inner in jaxprs_in_params(equation.params):
-            if id(inner) not in seen:
-                seen.add(id(inner))
-                yield from _operations(inner, seen)
+def _operations(jaxpr: Any, seen: dict[int, set[str]]) -> set[str]:
+    if id(jaxpr) not in seen:
+        names = seen[id(jaxpr)] = set()
+        for equation in jaxpr.eqns:
+            inside = set().union(*(_operations(inner, seen) for inner in jaxprs_in_params(equation.params)))
+            if equation.primitive.name == "custom_vmap_call":  # Anywhere else, vmap may make this a scatter.
+                inside.discard("dynamic_update_slice")
+            names |= {equation.primitive.name, *inside}
+    return seen[id(jaxpr)]

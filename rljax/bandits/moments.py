@@ -18,8 +18,9 @@ class Moments(NamedTuple):
 
     @staticmethod
     def of(values: Float[Array, " runs"], counted: Bool[Array, " runs"], runs: Float[Array, ""]) -> "Moments":
-        """Summarise the `runs` values that are `counted`."""
-        mean = stored(axis.total(jnp.where(counted, values, 0)) / jnp.maximum(runs, 1))
+        """Summarise the `runs` values that are `counted`, which come first."""
+        origin = jnp.where(counted[0], values[0], 0)  # Equal values then have a spread of exactly 0.
+        mean = stored(origin + axis.total(jnp.where(counted, values - origin, 0)) / jnp.maximum(runs, 1))
         return Moments(runs, mean, axis.total(jnp.where(counted, (values - mean) ** 2, 0)))
 
     def merged(self, other: "Moments") -> "Moments":

@@ -69,7 +69,7 @@ def step(policy: Policy, problem: Problem, group: Group, dice: Dice) -> tuple[Gr
 
 
 def play(study: Study, dice: Dice) -> tuple[Moments, Int[Array, "width arms"]]:
-    """Return the moments [measures, reports] and the pulls. Runs numbered from `study.runs` up are padding."""
+    """Return the moments [measures, reports] and the pulls. Runs from `study.runs` up are padding."""
     policy, problem, counted = study.policy, study.problem, dice.run < study.runs
     group, size, nothing = (
         start(policy, problem, dice),
@@ -81,13 +81,14 @@ def play(study: Study, dice: Dice) -> tuple[Moments, Int[Array, "width arms"]]:
         group, measures = step(policy, problem, carry[0], dice.at(time))
         return group, Measures(*map(Tally.add, carry[1], measures))
 
-    def report(carry: tuple[Group, Tally, Array], end: Array) -> tuple[Any, Any]:
+    def report(carry: tuple[Group, Tally, Array], end: Any) -> tuple[Any, Any]:
         group, regret, begin = carry
         blank = group, Measures(nothing, nothing, regret)
         if study.every_step:
-            steps, (group, totals) = 1, add_step(begin, blank)
+            group, totals = add_step(begin, blank)
         else:
-            steps, (group, totals) = end - begin, jax.lax.fori_loop(begin, end, add_step, blank)
+            group, totals = jax.lax.fori_loop(begin, end, add_step, blank)
+        steps = 1 if study.every_step else (end - begin).astype(jnp.float32)
         values = stored((totals.reward.sums / steps, totals.optimal.sums / steps, totals.regret.sums))
         return (group, totals.regret, end), [Moments.of(value, counted, size)[1:] for value in values]
 

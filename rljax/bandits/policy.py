@@ -1,5 +1,6 @@
 """What every policy shares: its state, and the checked calls for a caller's own loop."""
 
+import functools
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -115,7 +116,7 @@ class Policy(Settings):
         if self.reward_bounds == inputs.FINITE:
             return ""
         return (
-            f"The mathematics of {type(self).__name__} holds only for such rewards: "
+            "This policy's mathematics holds only for such rewards: "
             "rescale them, or use GaussianThompson, UCB1 or EpsilonGreedy."
         )
 
@@ -126,9 +127,9 @@ class Policy(Settings):
             raise ValueError(f"Pass one state, not a batch of shape {state.counts.shape[:-1]}. Use jax.vmap.")
         if not is_traced(state.fault) and np.asarray(state.fault):
             raise ValueError(
-                "An earlier update, under a JAX transformation, got an arm out of range, a reward that was not "
-                f"{inputs.describe(self.reward_bounds)}, or a bad context or probability. It was skipped: "
-                "correct the data, or go on from state.replace(fault=False)."
+                "An earlier update, under a JAX transformation, got an arm out of range, a bad context or "
+                f"probability, or a reward that was not {inputs.describe(self.reward_bounds)}. It was "
+                "skipped: correct the data, or go on from state.replace(fault=False)."
             )
         return self.fitted(state, context, batch)
 
@@ -151,24 +152,25 @@ def _is_arm(arm: Any, state: State) -> Any:
 
 @jax.jit
 def _select(policy: Policy, state: State, key: Array, context: Context) -> Int[Array, ""]:
-    return inputs.in_float32(policy).choose(state, Dice.of(key), context)
+    return in_one_kernel(lambda: inputs.in_float32(policy).choose(state, Dice.of(key), context))
 
 
 @jax.jit
 def _update(policy: Policy, state: State, pulls: Pull) -> State:
-    policy = inputs.in_float32(policy)
+    learn = inputs.in_float32(policy).learn
+    checks = [_is_arm(pulls.arm, state), inputs.within(pulls.reward, policy.reward_bounds)]
+    if pulls.context is not None:
+        checks.append(jnp.isfinite(pulls.context))
+    if pulls.probability is not None:
+        checks.append(inputs.within(pulls.probability, _PROBABILITY))
 
-    def one(state: State, pull: Pull) -> tuple[State, None]:
-        sound = _is_arm(pull.arm, state) & inputs.within(pull.reward, policy.reward_bounds)
-        if pull.context is not None:
-            sound &= ~(~jnp.isfinite(pull.context)).any()
-        if pull.probability is not None:
-            sound &= inputs.within(pull.probability, _PROBABILITY)
-        learnt = policy.learn(state, pull._replace(arm=jnp.where(sound, pull.arm, 0).astype(jnp.int32)))
-        return jax.tree.map(
-            lambda *either: jnp.where(sound, *either), learnt, state.replace(fault=True)
-        ), None
+    def all_or_nothing() -> State:
+        sound = ~functools.reduce(jnp.logical_or, [(~check).any() for check in checks])
+        safe = pulls._replace(arm=jnp.where(sound, pulls.arm, 0).astype(jnp.int32))
+        if safe.arm.ndim:
+            learnt, _ = jax.lax.scan(lambda state, pull: (learn(state, pull), None), state, safe)
+        else:
+            learnt = learn(state, safe)
+        return jax.tree.map(functools.partial(jnp.where, sound), learnt, state.replace(fault=True))
 
-    if pulls.arm.ndim == 0:
-        return one(state, pulls)[0]
-    return in_one_kernel(lambda: jax.lax.scan(one, state, pulls)[0])
+    return in_one_kernel(all_or_nothing)

@@ -69,8 +69,10 @@ class Problem(Settings):
         return mean + axis.read(offer.payout, arm) * dice.normal()
 
 
-def _table(layouts: tuple[str, ...], default: Any = dataclasses.MISSING, **bounds: inputs.Bounds) -> Any:
-    return real(default, partial(inputs.check_table, layouts=layouts, **bounds))
+def _table(
+    layouts: tuple[str, ...], default: Any = dataclasses.MISSING, bounds: inputs.Bounds = inputs.FINITE
+) -> Any:
+    return real(default, partial(inputs.check_table, layouts=layouts, bounds=bounds))
 
 
 def _by_run(table: Any, rank: int, dice: Dice) -> Float[Array, "... runs"]:
@@ -123,7 +125,8 @@ class Gaussian(Problem):
         super().__post_init__()
         if any(a != b for a, b in zip(self.means.shape[::-1], self.stds.shape[::-1], strict=False)):
             raise ValueError(
-                f"stds must be one number or match means, of shape {self.means.shape}, but got {self.stds.shape}."
+                f"stds must be one number or match means, of shape {self.means.shape}, "
+                f"but got shape {self.stds.shape}."
             )
 
     def sizes(self) -> tuple[int | None, int]:
@@ -200,9 +203,8 @@ class Table(Problem):
     def start(self, dice: Dice) -> Arm | None:
         if not self.hindsight:
             return None
-        # Blocks of steps would do as well, but a loop over runs copies none of the table.
-        best = partial(_best_in_hindsight, jnp.asarray(self.rewards))
-        return jax.lax.map(best, dice.run) if self.rewards.ndim == 3 else best(...)[None]
+        rewards = jnp.asarray(self.rewards)
+        return (rewards[dice.run] if rewards.ndim == 3 else rewards[None]).sum(1).argmax(1)
 
     def offer(self, kept: Arm | None, dice: Dice) -> tuple[Arm | None, Round]:
         rewards = jnp.asarray(self.rewards)
@@ -213,12 +215,8 @@ class Table(Problem):
         return mean
 
 
-def _best_in_hindsight(rewards: Array, run: Any) -> Int[Array, ""]:
-    return jnp.argmax(axis.total(rewards[run])).astype(jnp.int32)
-
-
 class Linear(Problem):
-    """Each arm pays weightsᵀ x plus normal noise. The features x ~ N(0, I / features) are new at each step."""
+    """Each arm pays weightsᵀ x plus normal noise, for features x ~ N(0, I / features) new at each step."""
 
     weights: Any = _table(("features", "arms, features", "runs, arms, features"))
     """[arms, features] or [runs, arms, features]: all arms see one context [features].
@@ -250,7 +248,7 @@ class Linear(Problem):
         features = kept.shape[1]
         shape = (self.sizes()[1], features) if self.weights.ndim == 1 else (features,)
         context = stored(dice.normal(*shape) / math.sqrt(features))
-        return kept, Round.of(axis.total(kept * context, axis=1), _by_run(self.std, 1, dice), context)
+        return kept, Round.of(axis.dot(kept, context, axis=1), _by_run(self.std, 1, dice), context)
 
 
 def _check_function(name: str, value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, Key
+from jaxtyping import Array, Int
 
 from rljax import placement
 from rljax.bandits import inputs
@@ -26,7 +26,8 @@ from rljax.keys import Seed, as_key
 
 DEFAULT_RUNS = 1000
 
-_LANES = 64  # LLVM vectorises a loop over fewer runs badly, or not at all.
+_LANES = 16  # Of a vector.
+_NARROWEST = 64  # LLVM vectorises a loop over fewer runs badly, or not at all.
 _WIDEST = 256
 _CACHE_BYTES = 2**20  # What a group's state may take of one core's cache.
 _RUNS_IN_A_CALL = 4096  # Ctrl-C is heard between calls.
@@ -71,11 +72,11 @@ def simulate(
     reports = steps if reports is None else min(check_count("reports", reports), steps)
     bandit = bandit.for_budget(steps)
     runs = _check_runs(runs, bandit)
-    _check_reward_range(policy, bandit)
-
     policy, bandit = inputs.in_float32((policy, bandit))
+    run_bytes = check_suited(policy, bandit)
+
     plain = not placement.transforming(key, policy, bandit)
-    plan = _plan(key, policy, bandit, runs, reports, placement.workers() if plain else 1)
+    plan = _plan(run_bytes, bandit.sizes()[1], runs, reports, placement.workers() if plain else 1)
     ends = (np.arange(1, reports + 1, dtype=np.int64) * steps // reports).astype(np.int32)
     study = Study(key, policy, bandit, np.uint32(runs), ends, every_step=reports == steps)
     if not plain:
@@ -102,14 +103,16 @@ def _check_runs(runs: Any, bandit: Problem) -> int:
     return runs
 
 
-def _check_reward_range(policy: Policy, bandit: Problem) -> None:
-    if policy.reward_bounds == inputs.FINITE or not (paid := bandit.reward_range()):
-        return
-    if not inputs.within(np.array(paid), policy.reward_bounds).all():
+def check_suited(policy: Policy, bandit: Problem) -> int:
+    """Refuse a policy that cannot play this problem. Return the bytes that the state of one run takes."""
+    paid = None if policy.reward_bounds == inputs.FINITE else bandit.reward_range()
+    if paid and not inputs.within(np.array(paid), policy.reward_bounds).all():
         raise ValueError(
-            f"Rewards must be {inputs.describe(policy.reward_bounds)}, but this {type(bandit).__name__} problem "
-            f"pays from {paid[0]:g} to {paid[1]:g}. {policy.advice_on_rewards()}"
+            f"The policy needs rewards {inputs.describe(policy.reward_bounds)}, but this "
+            f"{type(bandit).__name__} problem pays from {paid[0]:g} to {paid[1]:g}. "
+            f"{policy.advice_on_rewards()}"
         )
+    return _size_of_run(policy, bandit)
 
 
 def _check_outcome(policy: Policy, curves: Curves, steps: int) -> None:
@@ -131,15 +134,14 @@ class _Bytes(int):
 
 
 @jax.jit
-def _size_of_run(key: Key[Array, ""], policy: Policy, bandit: Problem) -> _Bytes:
-    dice = Dice.of(key, jnp.zeros(1, jnp.uint32))
+def _size_of_run(policy: Policy, bandit: Problem) -> _Bytes:
+    dice = Dice.of(0, jnp.zeros(1, jnp.uint32))
     group = start(policy, bandit, dice)
     return _Bytes(placement.bytes_in((group.state, bandit.offer(group.kept, dice)[1].context)))
 
 
-def _plan(key: Key[Array, ""], policy: Policy, bandit: Problem, runs: int, reports: int, cores: int) -> Plan:
-    """Split the runs evenly into groups that suit the machine, or refuse a study that does not fit it."""
-    size, arms = _size_of_run(key, policy, bandit), bandit.sizes()[1]
+def _plan(size: int, arms: int, runs: int, reports: int, cores: int) -> Plan:
+    """Split runs of `size` bytes evenly into groups that suit the machine, or refuse what does not fit."""
     results = 3 * 4 * runs * arms + _REPORT_BYTES * reports * cores
     room = int((placement.memory_budget() - results) // (_WORKSPACE * size))
     if room < 1:
@@ -162,9 +164,9 @@ def _cpu_width(runs: int, size: int, room: int) -> int:
     """Choose how many of one core's runs, of `size` bytes each, to play side by side."""
     widest = min(_WIDEST, _CACHE_BYTES // size, room) // _LANES * _LANES
     # A run that plays alone has its vectors along the arms. The larger it is, the better that works.
-    if not widest or runs < min(8 + size // 128, 48):
+    if widest < _NARROWEST or runs < min(8 + size // 128, 48):
         return 1
-    return _LANES * math.ceil(runs / math.ceil(runs / widest) / _LANES)
+    return max(_NARROWEST, _LANES * math.ceil(runs / math.ceil(runs / widest) / _LANES))
 
 
 def _play_groups(

@@ -81,6 +81,15 @@ def _assignments(words: list[str]) -> Assignments:
     return settings
 
 
+def setting_value(text: str) -> Any:
+    """Read the VALUE of NAME=VALUE: a number, true, false, none, or a schedule such as linear,1,0.1,500."""
+    return text.lower() == "true" if text.lower() in ("true", "false") else _rate(text.split(","))
+
+
+def _numbers(words: list[str]) -> list[Any]:
+    return [_number(part) for word in words for part in word.replace(",", " ").split()]
+
+
 def _optimizer(word: str) -> Optimizer:
     return getattr(optax, check_name("optimizer", word, _OPTIMIZERS))
 
@@ -113,7 +122,9 @@ _FLAGS = {
     int | None: _flag("N", _one(_number)),
     Real: _flag("X", _one(_number)),
     Real | None: _flag("X", _one(_number)),
+    list[float] | None: _flag("X ...", _numbers),
     str: _flag("ID", _one(str)),
+    str | None: _flag("NAME", _one(str)),
     Path | None: _flag("FILE", _one(lambda word: Path(word).expanduser())),
     Assignments: _flag("NAME=VALUE ...", _assignments, lambda _: "None"),
     schedules.Rate: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate, _show_rate),

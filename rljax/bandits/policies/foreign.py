@@ -8,6 +8,7 @@ from jaxtyping import Array, Int
 
 from rljax.bandits import axis
 from rljax.bandits.dice import Dice
+from rljax.bandits.inputs import FINITE, Bounds
 from rljax.bandits.policy import Context, Policy, Pull, State
 from rljax.keys import drawing
 
@@ -18,6 +19,10 @@ class Foreign(Policy):
     """Runs anything that has `init`, `select` and `update` under `jax.vmap`."""
 
     get: jax.tree_util.Partial
+
+    @property
+    def reward_bounds(self) -> Bounds:  # type: ignore[override]
+        return getattr(self.get(), "reward_bounds", FINITE)
 
     def init(self, arms: int) -> State:
         return super().init(arms).replace(model=jax.tree.map(jnp.asarray, self.get().init(arms)))

@@ -52,8 +52,8 @@ class LinearPolicy(Policy, kw_only=True):
         shapes = [(*batch, len(state.counts), features), (*batch, features)][: 1 if self.shared else 2]
         if context.shape not in shapes:
             raise ValueError(
-                f"This {name} takes a context of shape {' or '.join(map(str, shapes))}, but got {context.shape}. "
-                "The axes are [arms, features], or [features] unless shared=True."
+                f"This {name} takes a context of shape {' or '.join(map(str, shapes))}, but got "
+                f"{context.shape}. Its axes are [arms, features]; [features] serves unless shared=True."
             )
         return state, context
 
@@ -66,11 +66,11 @@ class LinearPolicy(Policy, kw_only=True):
         return state.model.weights.sums[0] if self.shared else state.model.weights.sums
 
     def expect(self, state: State, context: Context) -> Float[Array, "arms *runs"]:
-        return axis.total(state.model.weights.sums * context, axis=1)
+        return axis.dot(state.model.weights.sums, context, axis=1)
 
     def spread(self, state: State, context: Any) -> Float[Array, "arms features *runs"]:
         """Return Sᵀ x for each arm. Its length is sqrt(xᵀ A⁻¹ x)."""
-        return axis.total(state.model.root * jnp.expand_dims(context, -state.counts.ndim), axis=1)
+        return stored(axis.dot(state.model.root, jnp.expand_dims(context, -state.counts.ndim), axis=1))
 
     def learn(self, state: State, pull: Pull) -> State:
         """Recursive least squares, in Potter's square-root form."""
@@ -78,10 +78,10 @@ class LinearPolicy(Policy, kw_only=True):
         x = axis.read(context, pull.arm) if context.ndim > state.counts.ndim else context
         model = jnp.zeros_like(pull.arm) if self.shared else pull.arm
         weights, root = axis.read(state.model, model)
-        spread = stored(axis.total(root * x[:, None]))
-        direction = stored(axis.total(root * spread, axis=1))  # A⁻¹ x
-        variance = 1 + axis.total(spread**2)
-        error = pull.reward - axis.total(weights.sums * x)
+        spread = stored(axis.dot(root, x[:, None]))
+        direction = stored(axis.dot(root, spread, axis=1))  # A⁻¹ x
+        variance = 1 + axis.dot(spread, spread)
+        error = pull.reward - axis.dot(weights.sums, x)
         weights = weights.add(direction * stored(error / variance))
         root -= direction[:, None] * stored(spread / (variance + jnp.sqrt(variance)))
         return averaged(state, pull).replace(model=axis.write(state.model, model, Regression(weights, root)))
@@ -98,7 +98,8 @@ class LinUCB(LinearPolicy):
         return self._bounds(*self._checked(state, context))
 
     def _bounds(self, state: State, context: Context) -> Float[Array, "arms *runs"]:
-        width = jnp.sqrt(axis.total(self.spread(state, context) ** 2, axis=1))
+        spread = self.spread(state, context)
+        width = jnp.sqrt(axis.dot(spread, spread, axis=1))
         return self.expect(state, context) + self.alpha * width
 
     def choose(self, state: State, dice: Dice, context: Context) -> Int[Array, "*runs"]:
@@ -114,7 +115,7 @@ class LinearThompson(LinearPolicy):
     def choose(self, state: State, dice: Dice, context: Context) -> Int[Array, "*runs"]:
         spread = self.spread(state, context)
         if self.shared:
-            deviation = axis.total(spread * stored(dice.fork(0).normal(spread.shape[1])), axis=1)
+            deviation = axis.dot(spread, stored(dice.fork(0).normal(spread.shape[1])), axis=1)
         else:  # The arms' weights are independent, so each wᵀx is one normal draw.
-            deviation = jnp.sqrt(axis.total(spread**2, axis=1)) * dice.fork(0).normal(len(spread))
+            deviation = jnp.sqrt(axis.dot(spread, spread, axis=1)) * dice.fork(0).normal(len(spread))
         return axis.best(self.expect(state, context) + self.noise_std * deviation, dice.fork(1))

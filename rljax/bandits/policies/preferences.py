@@ -4,7 +4,7 @@ from functools import partial
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
@@ -15,9 +15,9 @@ from rljax.ops.statistics import Tally
 from rljax.schedules import Rate, rate, value_at
 
 
-def _softmax(preferences: Tally) -> Float[Array, "arms *runs"]:
-    """Preferences may grow without limit, so their differences are taken with what rounding has lost."""
-    weights = stored(jnp.exp(preferences.sums - axis.largest(preferences.sums) + preferences.lost))
+def _softmax(preferences: Float[Array, "arms *runs"], lost: ArrayLike = 0) -> Float[Array, "arms *runs"]:
+    """Exp3's preferences grow without limit, so their differences need what rounding has `lost`."""
+    weights = stored(jnp.exp(preferences - axis.largest(preferences) + lost))
     return weights * stored(1 / axis.total(weights))
 
 
@@ -40,7 +40,7 @@ class GradientBandit(Policy):
 
     def probabilities(self, state: State) -> Float[Array, "arms *runs"]:
         """Return the chance that `select` gives each arm."""
-        return _softmax(Tally(state.model[0], 0))
+        return _softmax(state.model[0])
 
     def choose(self, state: State, dice: Dice, context: Context) -> Int[Array, "*runs"]:
         return axis.draw(self.probabilities(state), dice)
@@ -75,7 +75,7 @@ class Exp3(Policy):
 
     def probabilities(self, state: State) -> Float[Array, "arms *runs"]:
         """Return the chance that `select` gives each arm."""
-        return stored((1 - self.gamma) * _softmax(state.model) + self.gamma / len(state.counts))
+        return stored((1 - self.gamma) * _softmax(*state.model) + self.gamma / len(state.counts))
 
     def choose(self, state: State, dice: Dice, context: Context) -> Int[Array, "*runs"]:
         return axis.draw(self.probabilities(state), dice)

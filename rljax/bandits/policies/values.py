@@ -56,5 +56,5 @@ class Softmax(ActionValues):
 
     def choose(self, state: State, dice: Dice, context: Context) -> Int[Array, "*runs"]:
         shortfall = state.means.sums - axis.largest(state.means.sums)
-        logits = jnp.where(shortfall == 0, 0, shortfall / value_at(self.temperature, state.clock))
+        logits = jnp.where(shortfall == 0, 0, shortfall * stored(1 / value_at(self.temperature, state.clock)))
         return axis.draw(stored(jnp.exp(logits)), dice)
