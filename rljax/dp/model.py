@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from rljax.config import Real, check_fraction, is_traced
-from rljax.dp import building, inputs, precision, tables
+from rljax.dp import building, drafts, inputs, precision, tables
 from rljax.dp.dynamics import Dynamics
 from rljax.dp.layout import Layout
 from rljax.dp.transitions import Entries, Sparse, array_module
@@ -30,7 +30,7 @@ class MDP:
 
     dynamics: Dynamics
     endings: Entries | None
-    """The chances of the transitions that end the episode."""
+    """The weights of the transitions that end the episode, which `dynamics` leaves out."""
     payoffs: Entries | None
     """Each transition's reward, if they were given one by one."""
     terminal: Bool[Array, " S"] | None
@@ -51,7 +51,7 @@ class MDP:
         start: Any = None,
     ) -> "MDP":
         """Take probabilities [state, action, next state], and rewards [S], [S, A] or [S, A, S]."""
-        return _make(building.dense(transitions, rewards, terminated, allowed), gamma, start)
+        return _make(drafts.dense(transitions, rewards, terminated, allowed), gamma, start)
 
     @staticmethod
     def from_sparse(
@@ -68,7 +68,7 @@ class MDP:
 
         A successor may repeat. Pad with probability 0; if that would be most of the array, use `from_rows`.
         """
-        return _make(building.sparse(successors, probabilities, rewards, terminated, allowed), gamma, start)
+        return _make(drafts.sparse(successors, probabilities, rewards, terminated, allowed), gamma, start)
 
     @staticmethod
     def from_rows(
@@ -87,13 +87,13 @@ class MDP:
 
         A pair that is in no row is masked. Memory follows the number of rows, however uneven the pairs are.
         """
-        draft = building.rows(state, action, next_state, probability, reward, terminated, allowed)
+        draft = drafts.rows(state, action, next_state, probability, reward, terminated, allowed)
         return _make(draft, gamma, start)
 
     @staticmethod
     def from_table(table: Any, gamma: Real, *, allowed: Any = None, start: Any = None) -> "MDP":
         """Take the rows of `from_rows` as a list of tuples, a 2-D array, or a data frame with those names."""
-        return _make(building.rows(*tables.of_table(table), allowed), gamma, start)
+        return _make(drafts.rows(*tables.of_table(table), allowed), gamma, start)
 
     @staticmethod
     def from_scipy(
@@ -113,7 +113,7 @@ class MDP:
         and `terminated` are [rows], [S] or [S, A].
         """
         rows, states = tables.of_scipy(transitions, rewards, terminated, state, action)
-        draft = building.rows(*rows, allowed, states)
+        draft = drafts.rows(*rows, allowed, states)
         if np.shape(terminated) == (states,):
             draft = draft._replace(terminal=inputs.numbers("terminated", terminated).astype(bool))
         return _make(draft, gamma, start)
@@ -122,7 +122,7 @@ class MDP:
     def from_gymnasium(env: Any, gamma: Real) -> "MDP":
         """Read the table of a toy-text environment or its id. Wrappers, time limits too, are left out."""
         rows, start, layout = tables.of_gymnasium(env)
-        return _make(building.rows(*rows, None), gamma, start).with_layout(layout)
+        return _make(drafts.rows(*rows, None), gamma, start).with_layout(layout)
 
     @property
     def num_states(self) -> int:
@@ -164,9 +164,7 @@ class MDP:
         )
         allowed, terminal = inputs.on_host((self.dynamics.rewards, self.terminal))
         acts = allowed != -np.inf if terminal is None else (allowed != -np.inf) & ~terminal
-        rewards = building.masked_rewards(
-            building.for_pairs(rewards, states, actions), acts, terminal, checks
-        )
+        rewards = building.masked_rewards(drafts.for_pairs(rewards, states, actions), acts, terminal, checks)
         rewards = precision.stored(self.dtype, checks.spoil(rewards))
         dynamics = self.dynamics.replace(rewards=rewards, cancelled=np.zeros((), rewards.dtype))
         return dataclasses.replace(self, dynamics=dynamics, payoffs=None)
@@ -184,7 +182,7 @@ class MDP:
         model, xp = inputs.on_host(self), array_module(self)
         layout, endings = model.dynamics.transitions, model.endings
         action, state = np.indices(layout.shape, np.int32)
-        chances = layout.weights if endings is None else layout.weights + endings
+        chances = layout.chances(layout.weights if endings is None else layout.weights + endings)
         columns = (
             layout.of_pair(state),
             layout.of_pair(action),
@@ -214,7 +212,7 @@ def _discount(gamma: Real, dtype: np.dtype, checks: inputs.Checks) -> tuple[Any,
     return jnp.asarray(gamma, jax.dtypes.canonicalize_dtype(dtype)), False
 
 
-def _make(draft: building.Draft, gamma: Real, start: Any) -> MDP:
+def _make(draft: drafts.Draft, gamma: Real, start: Any) -> MDP:
     checks, dtype = inputs.Checks(), draft.transitions.weights.dtype
     gamma, undiscounted = _discount(gamma, dtype, checks)
     dynamics, endings, payoffs, terminal = building.finish(draft, gamma, checks)

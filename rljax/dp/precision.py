@@ -6,9 +6,12 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from rljax.config import is_traced
 from rljax.placement import transforming
 
 T = TypeVar("T")
+
+_ALIGNMENT = 64  # Bytes. XLA copies, at every call, an array that starts anywhere else.
 
 
 def in_precision(dtype: np.dtype, work: Callable[[], T], *arguments: Any) -> T:
@@ -20,5 +23,17 @@ def in_precision(dtype: np.dtype, work: Callable[[], T], *arguments: Any) -> T:
 
 
 def stored(dtype: np.dtype, tree: T) -> T:
-    """Copy arrays to where JAX reads them at no cost. On CPU, NumPy's view of that memory serves too."""
-    return tree if transforming(tree) else in_precision(dtype, lambda: jax.device_put(tree))
+    """Copy arrays, so that the caller's may change, to where JAX reads them without another copy.
+
+    A float64 model stays in NumPy, where arithmetic keeps its precision whatever JAX's flag.
+    """
+    tree = jax.tree.map(lambda leaf: leaf if is_traced(leaf) else _aligned_copy(np.asarray(leaf)), tree)
+    return tree if dtype == np.float64 or transforming(tree) else jax.device_put(tree)
+
+
+def _aligned_copy(array: np.ndarray) -> np.ndarray:
+    memory = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    copy[...] = array
+    copy.flags.writeable = False
+    return copy

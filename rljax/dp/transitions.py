@@ -29,6 +29,8 @@ def array_module(*arrays: Any) -> Any:
 
 class Dense(struct.PyTreeNode):
     weights: Float[Array, "S A S"]
+    totals: Float[Array, "A S"] | None = None
+    """What each row is still to be divided by. Dividing a traced array would cost more than solving it."""
 
     band = None
 
@@ -40,7 +42,14 @@ class Dense(struct.PyTreeNode):
         """Weigh and add the values of each pair's successors."""
         rows = self.weights.reshape(-1, len(values))
         # A GPU would otherwise multiply with ten bits.
-        return jnp.dot(rows, values, precision="highest").reshape(len(values), -1).T
+        sums = jnp.dot(rows, values, precision="highest").reshape(len(values), -1).T
+        return sums if self.totals is None else sums / self.totals
+
+    def divided(self, totals: Pairs) -> Self:
+        return self.replace(totals=totals)
+
+    def chances(self, weights: Entries) -> Entries:
+        return weights if self.totals is None else weights / self.of_pair(self.totals)
 
     def of_pair(self, numbers: Pairs) -> Entries:
         return numbers.T[..., None]
@@ -56,12 +65,15 @@ class Dense(struct.PyTreeNode):
 
     def follow(self, action: Int[Array, " S"]) -> Self:
         """Keep one action in each state."""
-        return self.replace(weights=_take(self.weights, (jnp.arange(len(action)), action))[:, None])
+        states = jnp.arange(len(action))
+        totals = None if self.totals is None else _take(self.totals, (action, states))[None]
+        return self.replace(weights=_take(self.weights, (states, action))[:, None], totals=totals)
 
     def mix(self, policy: Float[Array, "A S"]) -> Self:
         """Merge each state's actions into one."""
-        mixed = jnp.einsum("as,sat->st", policy, self.weights, precision="highest")
-        return self.replace(weights=mixed[:, None])
+        shares = policy if self.totals is None else policy / self.totals
+        mixed = jnp.einsum("as,sat->st", shares, self.weights, precision="highest")
+        return self.replace(weights=mixed[:, None], totals=None)
 
 
 class Sparse(struct.PyTreeNode):
@@ -98,6 +110,12 @@ class Sparse(struct.PyTreeNode):
         if len(self.owners):
             own = _scatter("sum", own, self.owners, totals(self.pairs, columns))
         return own.reshape(self.shape)
+
+    def divided(self, totals: Pairs) -> Self:
+        return self.replace(weights=self.weights / self.of_pair(totals))
+
+    def chances(self, weights: Entries) -> Entries:
+        return weights
 
     def of_pair(self, numbers: Pairs) -> Entries:
         xp = array_module(numbers, self.owners)
