@@ -1,6 +1,7 @@
 """Two hints to XLA's CPU compiler. Neither changes what is computed."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -43,11 +44,18 @@ def stored(value: T) -> T:
 
 def in_one_kernel(loop: Callable[[], T]) -> T:
     """Compile a whole loop as one kernel, as XLA does with tiny ones, so that no step pays for dispatch."""
-    inner = jax.jit(loop)
-    if not (_takes_hints() and _INLINE.issuperset(_operations(inner.trace().jaxpr.jaxpr, {}))):
-        return inner()
-    # XLA aborts if it simplifies away every use of a kernel's argument. The inner call uses them all.
-    return _hinted(jax.jit(lambda: _hinted(inner()))(), xla_cpu_small_call="true")
+    if not _takes_hints():
+        return loop()
+    program, shapes = jax.make_jaxpr(loop, return_shape=True)()
+    run = partial(jax.core.eval_jaxpr, program.jaxpr)
+    if _INLINE.issuperset(_operations(program.jaxpr, {})):
+        # XLA aborts if it simplifies away every use of a kernel's argument. So the kernel hands them all to
+        # an inner call, and the barrier keeps those that are constants from being replaced by their values.
+        kernel = jax.jit(lambda arguments: _hinted(jax.jit(run)(arguments)))
+        results = _hinted(kernel(jax.lax.optimization_barrier(program.consts)), xla_cpu_small_call="true")
+    else:
+        results = run(program.consts)
+    return jax.tree.structure(shapes).unflatten(results)
 
 
 @jax.jit

@@ -237,6 +237,12 @@ def test_the_smallest_studies(arms, steps, runs):
     np.testing.assert_array_equal(curves.pulls.sum(-1), [steps] * runs)
 
 
+def test_a_study_made_of_constants_compiles():
+    """XLA moves constants into the loop's kernel, which leaves its arguments unused."""
+    curves = jax.jit(lambda key: simulate(key, Thompson(), Table(np.ones((3, 5000))), steps=3, runs=1))(0)
+    np.testing.assert_array_equal(curves.reward, [1, 1, 1])
+
+
 @pytest.mark.parametrize(
     ("mistake", "complaint"),
     [
