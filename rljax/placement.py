@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 import psutil
+from jax.extend.core import get_opaque_trace_state
 from jaxtyping import Shaped
 
 from rljax.config import is_traced
@@ -30,14 +31,16 @@ def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     outermost, nested = jax.jit(function, compiler_options=_IN_ORDER, **options), jax.jit(function, **options)
 
     def call(*args: Any) -> T:
-        return (nested if transforming() else outermost)(*args)
+        return (nested if is_traced(jax.device_put(0)) else outermost)(*args)
 
     return call
 
 
-def transforming(*arguments: Any) -> bool:
-    """Tell whether a call with these arguments is under a JAX transformation. A `jit` needs no tracer."""
-    return is_traced((jax.device_put(0), arguments))
+def transforming() -> bool:
+    """Tell whether any JAX transformation is running. Its tracers may be hidden in a closure."""
+    now = get_opaque_trace_state()
+    with jax.core.eval_context():
+        return now != get_opaque_trace_state()
 
 
 def on_cpu() -> bool:

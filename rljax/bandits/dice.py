@@ -10,6 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, Key, UInt32
 
+from rljax.bandits.kernels import stored
 from rljax.keys import Seed, as_key, fast_key
 
 Word = UInt32[Array, "*shape"]
@@ -85,7 +86,12 @@ class Dice(struct.PyTreeNode):
         return to_uniform(self.words(*shape)[0])
 
     def normal(self, *shape: int) -> Float[Array, "..."]:
-        return to_normals(*self.words(*shape)[:2])[0]
+        count = math.prod(shape)
+        pair = to_normals(*self.words(math.ceil(count / 2))[:2])
+        if count > 1:  # A kernel has one output. As complex numbers, both halves share its work.
+            both = stored(jax.lax.complex(*pair))
+            pair = both.real, both.imag
+        return jnp.concatenate(pair)[:count].reshape(shape + self.run.shape)
 
     def keys(self) -> Key[Array, "*runs"]:
         """Return a JAX key for each run, for a user's own function."""

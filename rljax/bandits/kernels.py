@@ -18,12 +18,12 @@ _UNTESTED = (0, 12)  # The hints are XLA's internals. From this JAX on, loops co
 # XLA hands other operations, such as sorts, scatters and long sums, to libraries that a kernel cannot call.
 _INLINE = frozenset(
     """
-    abs add and bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond convert_element_type copy
-    cos custom_jvp_call custom_vmap_call div dynamic_slice eq erf erf_inv exp exp2 expm1 floor gather ge gt
-    integer_pow iota is_finite jit le log log1p logistic lt max min mul mulhi ne neg not or pad pow
-    random_bits random_fold_in random_split random_unwrap random_wrap reduce_or rem reshape round rsqrt scan
-    select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice split sqrt square squeeze
-    stack sub tanh tile transpose unstack while xla_metadata_value xor
+    abs add and bitcast_convert_type broadcast_in_dim ceil clamp complex concatenate cond
+    convert_element_type copy cos custom_jvp_call custom_vmap_call div dynamic_slice eq erf erf_inv exp exp2
+    expm1 floor gather ge gt imag integer_pow iota is_finite jit le log log1p logistic lt max min mul mulhi
+    ne neg not or pad pow random_bits random_fold_in random_split random_unwrap random_wrap real reduce_or
+    rem reshape round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin
+    slice split sqrt square squeeze stack sub tanh tile transpose unstack while xla_metadata_value xor
     """.split()  # noqa: SIM905
 )
 
@@ -55,7 +55,7 @@ def in_one_kernel(loop: Callable[[], T]) -> T:
         results = _hinted(kernel(jax.lax.optimization_barrier(program.consts)), xla_cpu_small_call="true")
     else:
         results = run(program.consts)
-    return jax.tree.structure(shapes).unflatten(results)
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
 @jax.jit

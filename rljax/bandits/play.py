@@ -71,11 +71,8 @@ def step(policy: Policy, problem: Problem, group: Group, dice: Dice) -> tuple[Gr
 def play(study: Study, dice: Dice) -> tuple[Moments, Int[Array, "width arms"]]:
     """Return the moments [measures, reports] and the pulls. Runs from `study.runs` up are padding."""
     policy, problem, counted = study.policy, study.problem, dice.run < study.runs
-    group, size, nothing = (
-        start(policy, problem, dice),
-        counted.sum(dtype=jnp.float32),
-        Tally.full(counted.shape),
-    )
+    group = start(policy, problem, dice)
+    size, nothing = counted.sum(dtype=jnp.float32), Tally.full(counted.shape)
 
     def add_step(time: Array, carry: tuple[Group, Measures]) -> tuple[Group, Measures]:
         group, measures = step(policy, problem, carry[0], dice.at(time))

@@ -147,7 +147,7 @@ def averaged(state: State, pull: Pull, learning_rate: ArrayLike | None = None) -
 
 
 def _is_arm(arm: Any, state: State) -> Any:
-    return (arm >= 0) & (arm < np.int32(len(state.counts))) & (arm == arm.round())
+    return (arm >= 0) & (arm < np.int32(len(state.counts))) & (arm == (1 * arm).round())
 
 
 @jax.jit

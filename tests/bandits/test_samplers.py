@@ -32,10 +32,10 @@ def test_the_extreme_words_give_neither_0_nor_1():
 
 
 def test_uniform_and_normal_draws():
-    uniform, pair = jax.jit(lambda dice: (dice.uniform(), to_normals(*dice.fork(0).words()[:2])))(dice())
-    x, y = np.float64(pair)
+    uniform, normals = jax.jit(lambda dice: (dice.uniform(), dice.fork(0).normal(3)))(dice())
+    x, y, z = np.float64(normals)
     assert stats.kstest(uniform, "uniform").pvalue > LEVEL
-    for normal in (x, y, (x + y) / np.sqrt(2), (x - y) / np.sqrt(2)):
+    for normal in (x, y, z, (x + y) / np.sqrt(2), (x + z) / np.sqrt(2), (x - z) / np.sqrt(2)):
         assert stats.kstest(normal, "norm").pvalue > LEVEL
     assert stats.binomtest((np.abs(x) > 3.5).sum(), DRAWS, 2 * stats.norm.sf(3.5)).pvalue > LEVEL
 

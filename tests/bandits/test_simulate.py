@@ -146,6 +146,23 @@ def test_a_custom_problem_that_changes_with_time_and_one_without_means():
     assert np.isnan([curves.regret, curves.optimal]).all()
 
 
+def test_a_reward_function_may_close_over_a_batched_value():
+    def reward_at(scale):
+        return simulate(0, script(1), Custom(lambda key, arm: scale * arm, arms=2), steps=1, runs=2).reward
+
+    np.testing.assert_array_equal(jax.vmap(reward_at)(np.float32([2, 3])), [[2], [3]])
+
+
+def test_a_plain_call_gives_each_core_a_share(monkeypatch):
+    shares, run_groups = [], placement.run_groups
+    monkeypatch.setattr(placement, "workers", lambda: 3)
+    monkeypatch.setattr(
+        placement, "run_groups", lambda *given: shares.append(given[1:]) or run_groups(*given)
+    )
+    simulate(0, script(0), ARMS, steps=1, runs=30_000)
+    assert [(len(stretches), threads) for stretches, threads in shares] == [(3, 3)]
+
+
 def test_a_subclass_and_a_plain_object_are_played_as_written():
     class Contrary(Greedy):
         def update(self, state, arm, reward, context=None):
