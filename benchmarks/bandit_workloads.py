@@ -43,6 +43,8 @@ STUDIES = {
     "medium": Study(47, 300, 700, features=8),
     "many-arms": Study(1000, 16, 2000, features=3),
     "one-run": Study(10, 1, 30_000),
+    "few-runs": Study(5, 60, 5000, features=12),
+    "wide": Study(130, 1000, 400, features=6),
 }
 OWN_LOOP = Study(10, 1, 1000)
 

@@ -17,7 +17,7 @@ from harness import describe_setup, header, measure, peer_python, row
 
 from rljax.config import check_name
 
-PEERS = ("numba==0.68.1", "numpy==2.5.5", "mabwiser==2.7.4")
+PEERS = ("numba==0.68.1", "mabwiser==2.7.4")
 
 Timings = dict[str, dict[str, float]]
 
@@ -66,7 +66,7 @@ def main(only: str | None = None, policies: tuple[str, ...] = POLICIES, repeats:
     """Time rljax's bandits beside their peers.
 
     Args:
-        only: Run one part: standard, many-runs, medium, many-arms, one-run or own-loop.
+        only: Run one part: standard, many-runs, medium, many-arms, one-run, few-runs, wide or own-loop.
         policies: The policies to time.
         repeats: Keep the best of this many processes.
     """
