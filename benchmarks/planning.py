@@ -52,6 +52,8 @@ def duel(folder: Path, name: str, method: str, rivals: tuple[str, ...], kind: st
         )
         if timing := time_once(f"quantecon{kind}", folder, name, rival, patience):
             tried[rival] = timing
+        else:
+            print(f"QuantEcon's {rival} was stopped after {patience:.0f} s on {name}.", file=sys.stderr)
     best = min(tried, key=lambda rival: tried[rival]["seconds"])
     entries = {"rljax": method, "quantecon": best}
     rounds = [

@@ -68,11 +68,8 @@ def export(mdp: MDP, path: Path) -> None:
     state, action, next_state, probability, _, terminated = mdp.to_rows()
     rewards, end = mdp.rewards, mdp.num_states
     if terminated.any():
-        idle = np.append(np.setdiff1d(np.arange(end), state), end)
-        rewards = np.vstack([rewards, np.zeros(mdp.num_actions)])
-        rewards[idle, 1:] = -np.inf
-        state, action = np.append(state, idle), np.append(action, 0 * idle)
-        next_state = np.append(np.where(terminated, end, next_state), 0 * idle + end)
-        probability = np.append(probability, np.ones(len(idle)))
+        rewards = np.vstack([rewards, np.where(np.arange(mdp.num_actions), -np.inf, 0)])
+        state, action, probability = np.append(state, end), np.append(action, 0), np.append(probability, 1)
+        next_state = np.append(np.where(terminated, end, next_state), end)
     pair = state * mdp.num_actions + action
     np.savez(path, pair=pair, next_state=next_state, probability=probability, rewards=rewards)

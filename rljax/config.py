@@ -29,7 +29,9 @@ def is_traced(tree: Any) -> bool:
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Word the complaint about an unknown name, with the nearest known one."""
     by_lower_case = {option.lower(): option for option in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    typed = str(name).lower()
+    shuffled = [option for option in by_lower_case if sorted(option) == sorted(typed)]
+    nearest = shuffled or difflib.get_close_matches(typed, by_lower_case, n=1, cutoff=0.5)
     if nearest:
         return f"Unknown {kind} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?"
     return f"Unknown {kind} {name!r}. Choose from: {', '.join(by_lower_case.values())}."
@@ -42,6 +44,14 @@ def check_name(kind: str, name: object, known: Iterable[str]) -> str:
     if not matches:
         raise ValueError(unknown(kind, name, known))
     return str(name) if name in matches else matches[0]
+
+
+def check_settings(owner: str, function: Callable[..., Any], given: Iterable[str]) -> None:
+    """Check that `function` has a parameter of each name."""
+    parameters = inspect.signature(function).parameters
+    for name in given:
+        if name not in parameters:
+            raise ValueError(unknown(f"{owner} parameter", name, parameters))
 
 
 def _check_number(name: str, value: Any) -> None:

@@ -18,6 +18,8 @@ _MISUSE = {
     "illegal_action": "An action was masked or out of range. Choose among the allowed actions.",
     "bad_observation": "A discrete observation was out of range. Correct the observation space.",
     "episode_overflow": "An episode outlasted max_episode_steps. Raise that, or set a time limit.",
+    "model_overflow": "A state and action had more outcomes than max_successors. Raise that.",
+    "uncovered_action": "behaviour never takes an action that policy does. Give each such action a chance.",
 }
 
 
@@ -40,6 +42,8 @@ class Faults(struct.PyTreeNode):
     illegal_action: Flag = False
     bad_observation: Flag = False
     episode_overflow: Flag = False
+    model_overflow: Flag = False
+    uncovered_action: Flag = False
 
     def __or__(self, other: "Faults") -> "Faults":
         return jax.tree.map(jnp.logical_or, self, other)

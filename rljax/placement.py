@@ -13,8 +13,6 @@ import psutil
 from jax.extend.core import get_opaque_trace_state
 from jaxtyping import Shaped
 
-from rljax.config import is_traced
-
 T = TypeVar("T")
 
 _MEMORY_SHARE = 0.7  # Of the device, for the runs' state. The rest is for their work, and everything else.
@@ -31,7 +29,7 @@ def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     outermost, nested = jax.jit(function, compiler_options=_IN_ORDER, **options), jax.jit(function, **options)
 
     def call(*args: Any) -> T:
-        return (nested if is_traced(jax.device_put(0)) else outermost)(*args)
+        return (nested if transforming() else outermost)(*args)
 
     return call
 
@@ -76,14 +74,14 @@ def room_for(run: Any) -> int:
 
 
 def into_groups(
-    runs: Shaped[np.ndarray, " runs"], room: int
+    runs: Shaped[np.ndarray, " runs"], room: int, cpu_width: int | None = None
 ) -> tuple[Shaped[np.ndarray, "groups width"], int]:
     """Split runs evenly, with at most `room` alive at once. Return the groups, and how many to run at once.
 
     The last group is padded, so that one program serves them all.
     """
     threads = min(workers(), room)
-    widest = min(_CPU_WIDTH if on_cpu() else len(runs), room // threads)
+    widest = min((cpu_width or _CPU_WIDTH) if on_cpu() else len(runs), room // threads)
     rounds = math.ceil(len(runs) / (widest * threads))
     width = math.ceil(len(runs) / (rounds * threads))
     return np.pad(runs, (0, -len(runs) % width), mode="edge").reshape(-1, width), threads

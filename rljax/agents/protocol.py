@@ -15,8 +15,9 @@ State = Any
 class Agent(Protocol):
     """A frozen pytree of hyperparameters. It holds no environment, key or state.
 
-    Two more methods are optional. `initial_memory(n)` makes a recurrent policy's carry for `n`
-    environments. `for_acting(state)` drops what only learning needs, such as replay and the optimiser.
+    The rest is optional. `initial_memory(n)` makes a recurrent policy's carry for `n` environments.
+    `for_acting(state)` drops what only learning needs, such as replay and the optimiser. A class attribute
+    `runs_per_group` tells `sweep` how many seeds a core should take at once.
     """
 
     @property

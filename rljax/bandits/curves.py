@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from rljax.config import check_name
 from rljax.plot.curves import curve, panels
+from rljax.plot.text import aligned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,8 +63,7 @@ def summary(results: Named) -> str:
             for measure, error, scale in zip(Measures._fields, curves.stderr, (1, 100, 1), strict=True)
         ]
         rows.append([name, _last_window(curves), *cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return aligned(rows, left=True)
 
 
 def plot(results: Named, path: Path = None, *, title: str | None = None) -> "Figure":

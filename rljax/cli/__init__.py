@@ -11,7 +11,7 @@ Reinforcement learning in JAX, on many seeds at once.
   rljax train AGENT --env ID [OPTIONS]   train, then print the final return and draw the learning curve
   rljax train AGENT --help               every option and hyperparameter of that agent
   rljax solve NAME [OPTIONS]             solve a finite MDP, and print its values, policy and error bound
-  rljax bandit [OPTIONS]                 compare bandit policies on a problem
+  rljax bandit [POLICY ...] [OPTIONS]    compare bandit policies on a problem
   rljax list [agents | envs | models]    what there is to train, to train on and to solve
 
 Example: rljax train dqn --env CartPole-v1 --seeds 32"""

@@ -16,6 +16,7 @@ from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, Pri
 
 from rljax import schedules
 from rljax.agents.descent import Optimizer
+from rljax.agents.tabular.given_policy import GivenPolicy
 from rljax.config import Real, check_name, unknown
 from rljax.networks import MLP, ConvNet
 
@@ -128,6 +129,8 @@ _FLAGS = {
     Path | None: _flag("FILE", _one(lambda word: Path(word).expanduser())),
     Assignments: _flag("NAME=VALUE ...", _assignments, lambda _: "None"),
     schedules.Rate: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate, _show_rate),
+    schedules.Rate | None: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate),
+    GivenPolicy | None: _flag("ACTION ...", lambda words: list(map(_number, words))),
     nn.Module | None: _flag("[mlp|conv] [WIDTH ...] [relu|tanh|...]", _torso, lambda _: "auto"),
     Optimizer: _flag(_one_of(_OPTIMIZERS), _one(_optimizer), lambda factory: factory.__name__),
 }

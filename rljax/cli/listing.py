@@ -3,18 +3,19 @@
 from collections.abc import Callable
 
 from rljax import envs
-from rljax.cli.solve import MODELS, TOY_TEXT
+from rljax.cli.solve import MODELS
 from rljax.cli.train import AGENTS, headline
 from rljax.config import check_name
+from rljax.dp.tables import TOY_TEXT
 
 
 def run(words: list[str]) -> int:
     sections: dict[str, Callable[[], list[str]]] = {
-        "agents": lambda: ["Agents", *(f"{name:<11}{headline(agent)}" for name, agent in AGENTS.items())],
+        "agents": lambda: ["Agents", *(f"{name:<22}{headline(agent)}" for name, agent in AGENTS.items())],
         "envs": lambda: ["Environments", *envs.names()],
         "models": lambda: [
             "Models",
-            *(f"{name:<15}{headline(make)}" for name, make in MODELS.items()),
+            *(f"{name:<22}{headline(make)}" for name, make in MODELS.items()),
             *TOY_TEXT,
         ],
     }

@@ -10,12 +10,13 @@ import numpy as np
 
 from rljax import dp
 from rljax.cli import flags, pictures
-from rljax.config import Real, check_count, check_name, unknown
+from rljax.config import Real, check_count, check_name, check_settings
+from rljax.dp.tables import TOY_TEXT
+from rljax.plot.text import aligned
 
 MODELS: dict[str, Callable[..., dp.MDP]] = {
     name.replace("_", "-"): getattr(dp.problems, name) for name in dp.problems.__all__
 }
-TOY_TEXT = ("CliffWalking-v1", "CliffWalkingSlippery-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4")
 
 _METHODS = {
     "fastest": dp.solve,
@@ -75,10 +76,7 @@ def _model(name: str, settings: flags.Assignments) -> dp.MDP:
 
         gamma = settings.pop("gamma", 0.99)
         return dp.MDP.from_gymnasium(gymnasium.make(name, **settings), gamma)
-    parameters = inspect.signature(MODELS[name]).parameters
-    for setting in settings:
-        if setting not in parameters:
-            raise ValueError(unknown(f"{name} parameter", setting, parameters))
+    check_settings(name, MODELS[name], settings)
     if name == "gridworld":
         if "drawing" not in settings:
             raise ValueError("Draw the grid, with a slash between its rows: --params drawing=S../.#G")
@@ -91,12 +89,8 @@ def _tables(solution: dp.Solution, show: int) -> str:
     labels = solution.action_labels()
     if labels.ndim == 2 and len(labels) <= show and labels.shape[1] <= _WIDEST_GRID:
         values = np.where(labels == "#", "#", np.char.mod("%.4g", solution.values).reshape(labels.shape))
-        return f"Values\n{_aligned(values)}\n\nPolicy\n{_aligned(labels)}\n"
+        return f"Values\n{aligned(values.tolist())}\n\nPolicy\n{aligned(labels.tolist())}\n"
     shown = range(min(show, labels.size))
     rows = [(state, f"{solution.values[state]:.8g}", labels.flat[state]) for state in shown]
     more = f"... and {labels.size - show:,} more; see --show.\n" if labels.size > show else ""
-    return f"{_aligned(np.array([('State', 'Value', 'Action'), *rows]))}\n{more}"
-
-
-def _aligned(cells: np.ndarray) -> str:
-    return "\n".join(map("  ".join, np.char.rjust(cells, np.char.str_len(cells).max(0))))
+    return f"{aligned([('State', 'Value', 'Action'), *rows])}\n{more}"

@@ -12,7 +12,7 @@ from rljax.experiment import sweep
 from rljax.loop.budget import DEFAULT_REPORTS
 
 AGENTS: dict[str, Any] = {name.lower(): getattr(agents, name) for name in agents.__all__ if name != "Agent"}
-_BUDGETS = {"dqn": 200_000, "ppo": 500_000, "reinforce": 1_000_000}
+_BUDGETS, _USUAL_BUDGET = {"ppo": 500_000, "reinforce": 1_000_000}, 200_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,12 +23,16 @@ class Experiment:
     """An environment id from `rljax list`."""
     env_params: flags.Assignments = dataclasses.field(default_factory=dict)
     """Parameters of the environment, such as gravity=5."""
+    bins: int | None = None
+    """Cut each entry of a continuous observation into this many cells, for a tabular agent."""
     seeds: int = 8
     """Independent runs, numbered from 0."""
     steps: int | None = None
     """Environment steps for each seed; by default the budget named at the top."""
     reports: int = DEFAULT_REPORTS
     """Points on the learning curve."""
+    by_episode: int | None = None
+    """Draw the curve over this many first episodes, and not over steps."""
     eval_episodes: int = 32
     """Greedy episodes that score each seed's final policy."""
     plot: Path | None = None
@@ -40,20 +44,23 @@ class Experiment:
 def run(words: list[str]) -> int:
     if not words or words[0].startswith("-"):
         raise ValueError(f"Name the agent first, as in 'rljax train dqn'. Choose from: {', '.join(AGENTS)}.")
-    name = check_name("agent", words[0], AGENTS)
-    about = f"{headline(AGENTS[name])} The default budget is {_BUDGETS[name]:,} steps."
+    name = check_name("agent", words[0].replace("-", "").replace("_", ""), AGENTS)
+    budget = _BUDGETS.get(name, _USUAL_BUDGET)
+    about = f"{headline(AGENTS[name])} The default budget is {budget:,} steps."
     parsed = flags.parse(
         {"experiment": Experiment, "agent": AGENTS[name]}, words[1:], f"rljax train {name}", about
     )
     job = parsed["experiment"]
     env_id = check_name("environment", job.env, envs.names())
     picture = pictures.destination(job.plot, f"{name}-{env_id}")
+    env = envs.make(env_id, **job.env_params)
     results = sweep(
         parsed["agent"],
-        envs.make(env_id, **job.env_params),
+        env if job.bins is None else envs.Discretised(env, job.bins),
         seeds=job.seeds,
-        steps=_BUDGETS[name] if job.steps is None else job.steps,
+        steps=budget if job.steps is None else job.steps,
         reports=job.reports,
+        by_episode=job.by_episode,
         eval_episodes=job.eval_episodes,
         progress=job.progress,
     )

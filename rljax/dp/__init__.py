@@ -10,6 +10,7 @@ from rljax.dp.bellman import (
     bellman_optimality_q,
     improve_policy,
 )
+from rljax.dp.estimation import estimate
 from rljax.dp.horizon import Plan, backward_induction
 from rljax.dp.layout import Layout
 from rljax.dp.model import MDP
@@ -27,7 +28,7 @@ from rljax.dp.visits import occupancy
 __all__ = [
     "MDP", "AverageSolution", "ConvergenceError", "History", "Layout", "Plan", "Solution", "action_values",
     "backward_induction", "bellman_expectation", "bellman_expectation_q", "bellman_optimality",
-    "bellman_optimality_q", "evaluate_policy", "improve_policy", "modified_policy_iteration", "occupancy",
-    "policy_iteration", "problems", "relative_value_iteration", "soft_value_iteration", "solve",
-    "value_iteration",
+    "bellman_optimality_q", "estimate", "evaluate_policy", "improve_policy", "modified_policy_iteration",
+    "occupancy", "policy_iteration", "problems", "relative_value_iteration", "soft_value_iteration",
+    "solve", "value_iteration",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from rljax import placement
+from rljax.branching import when
 from rljax.config import Real, check_count, check_positive, is_traced
 from rljax.dp import graph, linear
 from rljax.dp.dynamics import ActionValues, Dynamics, Scalar, Values, largest, pick
@@ -44,7 +45,7 @@ def relative_value_iteration(
     def work() -> tuple[AverageSolution, Int[Array, " 2"]]:
         return _solve(mdp.dynamics, mdp.start, aim, limit)
 
-    solution, unequal = in_precision(check_model(mdp).dtype, work, mdp, aim)
+    solution, unequal = in_precision(check_model(mdp).dtype, work)
     if is_traced(solution) or solution.converged:
         return solution
     if min(unequal) >= 0:
@@ -78,7 +79,7 @@ def _solve(given: Dynamics, first: Values, tolerance: Any, limit: Any) -> tuple[
         default = jnp.maximum(DEFAULT_TOLERANCE * jnp.minimum(1, abs(gain)), 2 * rounding)
         converged = bound <= jnp.where(jnp.isnan(tolerance), default, tolerance)
         due = (iterations >= 64) & (iterations & (iterations - 1) == 0)
-        unequal = linear.when(due, lambda _: _unequal(model, start, action, change - gain, rounding), unequal)
+        unequal = when(due, lambda _: _unequal(model, start, action, change - gain, rounding), unequal)
         stopped = converged | ~(high - low > rounding / 2) | (unequal.min() >= 0) | (iterations >= limit)
         bias = jnp.where(stopped, bias, bias + (change - change[0]) / 2)
         return AverageSolution(gain, bias, action, bound, converged, iterations), unequal, stopped

@@ -7,7 +7,6 @@ import numpy as np
 
 from rljax.config import INT32_MAX, is_traced
 from rljax.dp import inputs
-from rljax.dp.inputs import Checks
 from rljax.dp.transitions import Dense, Entries, Pairs, Sparse, States, Transitions, array_module
 
 _SPARE_COLUMN_COST = 4  # Adding a spare column to its owner takes about as long as this many successors.
@@ -106,7 +105,7 @@ def rows(
         return array_module(array).broadcast_to(array, state.shape)
 
     named = {"state": state, "action": action, "next_state": next_state}
-    state, action, next_state = (_indices(name, column(name, given)) for name, given in named.items())
+    state, action, next_state = (inputs.indices(name, column(name, given)) for name, given in named.items())
     least = int(max(state.max(), next_state.max())) + 1
     states, actions = max(states or 0, least), int(action.max()) + 1
     if allowed is not None and np.ndim(allowed) == 2:
@@ -149,18 +148,6 @@ def rows(
         terminated=terminated,
         allowed=listed if allowed is None and not listed.all() else mask(allowed, states, actions),
     )
-
-
-def _indices(name: str, column: Any) -> np.ndarray:
-    if is_traced(column):
-        raise TypeError(f"{name} decides the model's shape, so it cannot be traced. Use MDP.from_sparse.")
-    Checks().refuse(
-        ~inputs.is_index(column, INT32_MAX),
-        lambda row: (
-            f"{name} must be a whole number from 0 to {INT32_MAX - 1:,}, but row {row} has {column[row]}."
-        ),
-    )
-    return column.astype(np.int64, copy=False)
 
 
 def _cheapest_width(counts: np.ndarray) -> int:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Int
 
 from rljax import placement
 from rljax.config import is_traced
-from rljax.dp import graph
+from rljax.dp import bounds, graph
 from rljax.dp.dynamics import ActionValues, Chain, Dynamics, Scalar, Values, largest, pick
 from rljax.dp.iteration import Progress
 from rljax.dp.linear import solve_linear
@@ -76,6 +76,21 @@ def stopping(model: Dynamics, stops: Bool[Array, "A S"]) -> Dynamics:
     layout = model.transitions
     layout = layout.replace(weights=jnp.where(layout.of_pair(stops), 0, layout.weights))
     return model.replace(transitions=layout, ending=jnp.where(stops, 1, model.end_chance))
+
+
+@jax.jit
+def with_least_rounding(model: Dynamics) -> Dynamics:
+    """Give rounding a floor, far below every reward. Values of 0 would leave no room for a proof."""
+    info, sizes = jnp.finfo(model.rewards.dtype), abs(model.rewards)
+    smallest = sizes.min(where=sizes > 0, initial=1)
+    return model.replace(cancelled=model.cancelled + info.eps * smallest)
+
+
+@jax.jit
+def ending_where_idle(model: Dynamics) -> Dynamics:
+    """End the episode in states that go on for ever with no reward and no choice, and so with no entropy."""
+    fixed = jax.lax.stop_gradient(model)
+    return stopping(model, graph.end_components(fixed, (fixed.rewards == 0) & (fixed.allowed.sum(0) == 1))[0])
 
 
 def merge(model: Dynamics) -> Merged:
@@ -158,6 +173,7 @@ def conclude(
     bound, policy, stays = _certify(model, solved, steps), model.policy(solved.choice), None
     if isinstance(model, Merged):
         policy, stays = _route(given, model, solved.choice)
-    met = jnp.where(jnp.isnan(tolerance), solved.converged & jnp.isfinite(bound), bound <= tolerance)
+    informs = bounds.informs(bound, largest(solved.values) + model.cancelled)
+    met = jnp.where(jnp.isnan(tolerance), solved.converged & informs, bound <= tolerance)
     q = given.action_values(solved.values)
     return Solution(solved.backed_up, q.T, policy, bound, met, solved.iterations, solved.history), stays

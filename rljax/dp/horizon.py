@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from rljax import placement
-from rljax.config import check_count
+from rljax.config import check_count, is_traced
 from rljax.dp.dynamics import Dynamics, Scalar, Values, largest, pick
 from rljax.dp.model import MDP
 from rljax.dp.policies import check_model, take_values
 from rljax.dp.precision import in_precision
+from rljax.dp.solution import ConvergenceError
 
 _PLAN_LIMIT = 10**9  # Values, summed over the steps.
 
@@ -38,9 +40,13 @@ def backward_induction(mdp: MDP, horizon: int, *, final_values: Any = None) -> P
         )
     if final_values is not None:
         final_values = take_values(mdp, "final_values", final_values, S=(states,))
-    return in_precision(
-        mdp.dtype, lambda: induct(mdp.dynamics, final_values, horizon, True), mdp, final_values
-    )
+    return in_precision(mdp.dtype, lambda: finite(induct(mdp.dynamics, final_values, horizon, True)))
+
+
+def finite(plan: Plan) -> Plan:
+    if not is_traced(plan) and not np.isfinite(plan.error_bound):
+        raise ConvergenceError(f"The values overflow {plan.values.dtype}. Scale the rewards down.", plan)
+    return plan
 
 
 @partial(placement.jit, static_argnums=(2, 3))

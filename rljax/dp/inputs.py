@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 from jaxtyping import Array, Bool
 
-from rljax.config import is_traced
+from rljax.config import INT32_MAX, is_traced
 from rljax.dp.transitions import array_module
 
 _BYTES_PER_TRANSITION = 60  # At the peak of building and solving a float64 model.
@@ -74,10 +74,26 @@ def is_index(array: Any, count: int) -> Any:
     return inside if array.dtype.kind in "iub" else inside & (array == array_module(array).floor(array))
 
 
+def indices(name: str, column: Any) -> np.ndarray:
+    if is_traced(column):
+        raise TypeError(f"{name} decides the model's shape, so it cannot be traced. Use MDP.from_sparse.")
+    Checks().refuse(
+        ~is_index(column, INT32_MAX),
+        lambda row: (
+            f"{name} must be a whole number from 0 to {INT32_MAX - 1:,}, but row {row} has {column[row]}."
+        ),
+    )
+    return column.astype(np.int64, copy=False)
+
+
 def precision(*given: Any) -> np.dtype:
     """Choose float32 if that is all that the float arrays have. Lists and integers go along with them."""
     dtypes = [getattr(part, "dtype", None) for part in given if not np.isscalar(part)]
-    sizes = [dtype.itemsize for dtype in dtypes if dtype is not None and jnp.issubdtype(dtype, jnp.floating)]
+    sizes = [
+        dtype.itemsize
+        for dtype in dtypes
+        if isinstance(dtype, np.dtype) and jnp.issubdtype(dtype, jnp.floating)
+    ]
     dtype = np.dtype(np.float32 if sizes and max(sizes) <= 4 else np.float64)
     return jax.dtypes.canonicalize_dtype(dtype) if is_traced(given) else dtype
 

@@ -7,16 +7,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from rljax import placement
+from rljax.branching import when
 from rljax.dp import bounds, graph
 from rljax.dp.bounds import Estimate, Rates
 from rljax.dp.dynamics import ActionValues, Chain, Dynamics, Scalar, Values, largest
-from rljax.dp.linear import solve_linear, when
+from rljax.dp.linear import solve_linear
 from rljax.dp.solution import History
 
 Count = Int[Array, ""]
 
 DEFAULT_TOLERANCE = 1e-8
-_SWEEPS_PER_CHECK = 4
+SWEEPS_PER_CHECK = 4
 
 
 class Method(NamedTuple):
@@ -24,6 +25,8 @@ class Method(NamedTuple):
 
     sweeps: Any = None
     """The most sweeps of the policy's chain between two improvements."""
+    singles: Any = None
+    """How many of those are left over from taking them several at a time."""
     solve_after: Any = None
     """Solve the policy's linear system whenever this many sweeps have been spent since the last time."""
 
@@ -67,8 +70,13 @@ def _iterate(
     eps = jnp.finfo(dtype).eps
 
     def middle(values: Values) -> Scalar:
-        """A constant to take off, which keeps rounding small. The bounds hold for any values."""
-        return (rates.endless & (not undiscounted)) * (values.max() + values.min()) / 2
+        """A constant to take off, if that makes the numbers, and so the rounding, much smaller.
+
+        The bounds hold for any values. A history shows them as the textbook has them.
+        """
+        low, high = values.min(), values.max()
+        worthwhile = rates.endless & (not (undiscounted or keep)) & (abs(high + low) > 2 * (high - low))
+        return jnp.where(worthwhile, (high + low) / 2, 0)
 
     def evaluate(now: Progress) -> Progress:
         # Rounding can keep a periodic chain swinging for ever. Half a step ends that.
@@ -89,6 +97,12 @@ def _iterate(
             )
             swinging = (now.stale > 8) & (now.span < 256 * now.rounding)
             limit = jnp.where(exact | swinging, 0, method.sweeps)
+            if method.singles is not None:
+                singles = jnp.minimum(limit, method.singles)
+                before, after = jax.lax.fori_loop(
+                    0, singles, lambda _, c: (c[1], chain.back_up(c[1])), (before, after)
+                )
+                limit -= singles
             before, after, spent = _sweep(chain, rates, before, after, enough, limit)
             sweeps += spent + 1
         values = after - (1 - step) * (after - before)
@@ -99,7 +113,7 @@ def _iterate(
                 correction, solved = solve_linear(
                     chain.discount, change - middle(change), chain.transitions.band
                 )
-                return now.values + correction, ~solved
+                return now.values + correction, ~solved & (now.stale > 2)  # Part of the way may do.
 
             values, failed = when(exact & (now.trap < 0), solve, (values, failed))
             sweeps = jnp.where(exact, 0, sweeps)
@@ -116,17 +130,23 @@ def _iterate(
         rounding = model.rounding(size, residual)
         stale = jnp.where(span < now.least_span, 0, now.stale + 1)
         at_floor = span <= 4 * rounding
-        spent = (span <= eps * (size + residual)) | (at_floor & (stale > 8 + iterations // 8))
-        estimate = bounds.estimate(model, rates, change, rounding)
+        spent = (span <= eps * (size + residual + model.cancelled)) | (
+            at_floor & (stale > 8 + iterations // 8)
+        )
+        estimate = bounds.estimate(model, rates, change, rounding, 2 * eps * size)
         if undiscounted:
             met = residual <= goal.tolerance
             converged = met | at_floor
         else:
-            default = DEFAULT_TOLERANCE * jnp.minimum(1, largest(extremes + estimate.shift))
+            scale = largest(extremes + estimate.shift)
+            default = DEFAULT_TOLERANCE * jnp.minimum(1, scale)
             met = estimate.bound <= jnp.where(jnp.isnan(goal.tolerance), default, goal.tolerance)
-            converged = met | (jnp.isnan(goal.tolerance) & at_floor & jnp.isfinite(estimate.bound))
+            informs = bounds.informs(estimate.bound, scale + size + model.cancelled)
+            converged = met | (jnp.isnan(goal.tolerance) & at_floor & informs)
         stopped = now.stopped | met | spent | ~jnp.isfinite(span) | (iterations >= goal.max_iterations)
-        history = now.history and _record(model, now, q, estimate)
+        history = now.history and _record(
+            now, History(residual, estimate.bound, now.values, model.policy(now.choice))
+        )
         least = jnp.minimum(span, now.least_span)
         return Progress(
             now.values, q, backed_up, choice, span, least, rounding, estimate,
@@ -157,8 +177,8 @@ def _sweep(
         return between, chain.back_up(between)
 
     def several(carry: tuple[Values, Values, Count, Scalar]) -> tuple[Values, Values, Count, Scalar]:
-        before, after = jax.lax.fori_loop(0, _SWEEPS_PER_CHECK // 2, twice, carry[:2])
-        return before, after, carry[2] + _SWEEPS_PER_CHECK, rates.span(after - before)
+        before, after = jax.lax.fori_loop(0, SWEEPS_PER_CHECK // 2, twice, carry[:2])
+        return before, after, carry[2] + SWEEPS_PER_CHECK, rates.span(after - before)
 
     start = before, after, jnp.int32(0), jnp.full_like(enough, jnp.inf)
     return jax.lax.while_loop(lambda c: (c[2] < limit) & (c[3] > enough), several, start)[:3]
@@ -171,10 +191,7 @@ def _find_trap(model: Dynamics, chain: Chain, now: Progress) -> Count:
     return graph.first_of(~graph.spread(chain.discount, escapes, change.dtype))
 
 
-def _record(model: Dynamics, now: Progress, q: ActionValues, estimate: Estimate) -> History:
-    values = now.values + estimate.shift
-    residual = abs(model.best(bounds.shifted(model, q, estimate.shift))[0] - values).max()
-    entry = History(residual, estimate.bound, values, model.policy(now.choice))
+def _record(now: Progress, entry: History) -> History:
     return jax.tree.map(lambda all_, one: all_.at[now.iterations].set(one), now.history, entry)
 
 

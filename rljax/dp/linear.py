@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from rljax.branching import when
 from rljax.dp.dynamics import Values
 from rljax.placement import on_cpu
 
-T = TypeVar("T")
 Operator = Callable[[Values], Values]
 
 LU_LIMIT = 2048
@@ -24,23 +24,6 @@ _SWEEPS = 256
 _RESTART = 24
 _POWER = 16  # GMRES works on I - M^16, so that its own arithmetic is small beside the sweeps.
 _ROUNDS = 2000
-
-
-@jax.custom_batching.custom_vmap
-def _anywhere(flag: Bool[Array, ""]) -> Bool[Array, ""]:
-    return flag
-
-
-_anywhere.def_vmap(lambda _size, _batched, flags: (_anywhere(flags.any()), False))
-
-
-def when(needed: Bool[Array, ""], work: Callable[[T], T], value: T) -> T:
-    """`lax.cond`, except that under `vmap` the work is still skipped if no member needs it."""
-
-    def do(value: T) -> T:
-        return jax.tree.map(partial(jnp.where, needed), work(value), value)
-
-    return jax.lax.cond(_anywhere(needed), do, lambda value: value, value)
 
 
 def solve_linear(step: Operator, b: Values, band: int | None) -> tuple[Values, Bool[Array, ""]]:
@@ -133,7 +116,10 @@ def invert(operator: Operator, b: Values, band: int | None) -> Values:
 
     def solve(operator: Any, b: Values) -> Values:
         x, solved = solve_linear(lambda x: x - operator(x), b, band)
-        return jnp.where(solved, x, jnp.nan)
+        # A small residual is a small error only if the solution is not too many times larger than b.
+        blur = 100 * jnp.finfo(b.dtype).eps * abs(x)
+        accurate = (blur.max() <= abs(b).max()) | (blur.sum() <= abs(b).sum())
+        return jnp.where(solved & accurate, x, jnp.nan)
 
     return jax.lax.custom_linear_solve(operator, b, solve, transpose_solve=solve)
 

@@ -21,7 +21,7 @@ class MDP:
     """A checked model, as a pytree. Make one with a `from_...` method; all of them take these keywords.
 
     terminated: Which transitions end the episode. They pay their reward and have no future value.
-        Give it for each transition or each pair, or as [S] for terminal states, which are worth 0.
+        With arrays it may also be [S, A], or [S] for terminal states, which are worth 0.
     allowed: [S, A], which actions may be taken. The rows and rewards of the others are ignored.
     start: [S] probabilities of an episode's first state, or that state. By default any that is not terminal.
 
@@ -77,9 +77,9 @@ class MDP:
         next_state: Any,
         probability: Any,
         reward: Any,
+        terminated: Any = None,
         *,
         gamma: Real,
-        terminated: Any = None,
         allowed: Any = None,
         start: Any = None,
     ) -> "MDP":
@@ -110,13 +110,10 @@ class MDP:
         """Take a SciPy sparse matrix with a row for each pair, or a list of [S, S] ones, one for each action.
 
         Row `s * A + a` is state s and action a, unless `state` and `action` list each row's pair. `rewards`
-        and `terminated` are [rows], [S] or [S, A].
+        are [rows], [S] or [S, A], and `terminated` is [rows] or [S, A].
         """
         rows, states = tables.of_scipy(transitions, rewards, terminated, state, action)
-        draft = drafts.rows(*rows, allowed, states)
-        if np.shape(terminated) == (states,):
-            draft = draft._replace(terminal=inputs.numbers("terminated", terminated).astype(bool))
-        return _make(draft, gamma, start)
+        return _make(drafts.rows(*rows, allowed, states), gamma, start)
 
     @staticmethod
     def from_gymnasium(env: Any, gamma: Real) -> "MDP":
@@ -165,6 +162,7 @@ class MDP:
         allowed, terminal = inputs.on_host((self.dynamics.rewards, self.terminal))
         acts = allowed != -np.inf if terminal is None else (allowed != -np.inf) & ~terminal
         rewards = building.masked_rewards(drafts.for_pairs(rewards, states, actions), acts, terminal, checks)
+        checks.refuse(allowed != allowed, str)  # A malformed traced model stays so.
         rewards = precision.stored(self.dtype, checks.spoil(rewards))
         dynamics = self.dynamics.replace(rewards=rewards, cancelled=np.zeros((), rewards.dtype))
         return dataclasses.replace(self, dynamics=dynamics, payoffs=None)
@@ -177,7 +175,7 @@ class MDP:
     def to_rows(self) -> tables.Rows:
         """List the transitions that can happen, by state and action, as NumPy columns.
 
-        Terminal states have none. A traced model lists those of probability 0 too, to keep its shapes.
+        A terminal state ends at once. A traced model lists those of probability 0 too, to keep its shapes.
         """
         model, xp = inputs.on_host(self), array_module(self)
         layout, endings = model.dynamics.transitions, model.endings
@@ -193,6 +191,10 @@ class MDP:
         )
         listed = np.ones(chances.shape, bool) if is_traced(self) else chances > 0
         rows = [xp.broadcast_to(column, listed.shape)[listed] for column in columns]
+        if model.terminal is not None and not is_traced(self):
+            at = np.broadcast_to(model.terminal, state.shape)
+            ends = np.broadcast_arrays(state[at], action[at], state[at], 1, 0, True)
+            rows = [np.append(old, new.astype(old.dtype)) for old, new in zip(rows, ends, strict=True)]
         order = xp.argsort(rows[0] * self.num_actions + rows[1], stable=True)
         return tables.Rows(*(column[order] for column in rows))
 
@@ -225,5 +227,13 @@ def _make(draft: drafts.Draft, gamma: Real, start: Any) -> MDP:
         start = inputs.distribution("start", start, states, dtype, checks)
         checks.refuse((start > 0) & ~live, lambda s: f"Episodes may start in state {s}, which is terminal.")
     dynamics = dynamics.replace(rewards=checks.spoil(dynamics.rewards))
-    mdp = MDP(dynamics, endings, payoffs, terminal, start, draft.allowed is not None, undiscounted)
+    mdp = MDP(
+        dynamics,
+        endings,
+        payoffs if payoffs is None else checks.spoil(payoffs),
+        terminal,
+        start,
+        draft.allowed is not None,
+        undiscounted,
+    )
     return precision.stored(dtype, mdp)

@@ -21,20 +21,22 @@ def check_model(mdp: Any) -> MDP:
     return mdp
 
 
-def working_dtype(mdp: MDP, *arguments: Any) -> np.dtype:
-    return jax.dtypes.canonicalize_dtype(mdp.dtype) if transforming(mdp, arguments) else mdp.dtype
+def working_dtype(mdp: MDP) -> np.dtype:
+    return jax.dtypes.canonicalize_dtype(mdp.dtype) if transforming() else mdp.dtype
 
 
 def take_policy(mdp: MDP, policy: Any, checks: Checks) -> Any:
     """Return actions [S] or probabilities [A, S]. A solution, a run or a run's policy gives its own."""
     rewards, terminal = inputs.on_host((mdp.dynamics.rewards, mdp.terminal))
     allowed, live = rewards != -np.inf, True if terminal is None else ~terminal
+    if type(policy).__name__ == "Plan":
+        raise TypeError("A plan has a policy for each step. Its values are in plan.values.")
     policy = getattr(policy, "policy", policy)
     if hasattr(policy, "table"):
         policy = policy.table(allowed.T)
     elif callable(policy):
         raise TypeError("A function does not state its chances. Pass actions [S] or probabilities [S, A].")
-    return read_policy(policy, allowed, live, working_dtype(mdp, policy), checks)
+    return read_policy(policy, allowed, live, working_dtype(mdp), checks)
 
 
 def read_policy(policy: Any, allowed: Any, live: Any, dtype: np.dtype, checks: Checks) -> Any:
@@ -71,7 +73,7 @@ def read_policy(policy: Any, allowed: Any, live: Any, dtype: np.dtype, checks: C
 
 def take_values(mdp: MDP, name: str, values: Any, **shape: tuple[int, ...]) -> Any:
     """Return values [S] or action values [A, S] in the model's precision."""
-    values = inputs.shaped(name, values, **shape).T.astype(working_dtype(mdp, values))
+    values = inputs.shaped(name, values, **shape).T.astype(working_dtype(mdp))
     if not is_traced((values, mdp.dynamics.rewards)):
         wrong = ~np.isfinite(values) & (values.ndim == 1 or np.asarray(mdp.dynamics.rewards) != -np.inf)
         Checks().refuse(wrong, lambda s, *_: f"{name} must be finite, but is not in state {s}.")

@@ -1,7 +1,7 @@
 """Running in a model's own precision, whatever JAX's global flag."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -14,12 +14,12 @@ T = TypeVar("T")
 _ALIGNMENT = 64  # Bytes. XLA copies, at every call, an array that starts anywhere else.
 
 
-def in_precision(dtype: np.dtype, work: Callable[[], T], *arguments: Any) -> T:
-    """Do `work` on concrete float64 `arguments` in float64. NumPy results keep that precision afterwards."""
-    if dtype != np.float64 or transforming(arguments):
+def in_precision(dtype: np.dtype, work: Callable[[], T]) -> T:
+    """Do a plain call's `work` on a float64 model in float64. NumPy results then keep that precision."""
+    if dtype != np.float64 or transforming():
         return work()
     with jax.enable_x64(True):
-        return jax.tree.map(np.asarray, work())
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[()], work())
 
 
 def stored(dtype: np.dtype, tree: T) -> T:
@@ -28,7 +28,7 @@ def stored(dtype: np.dtype, tree: T) -> T:
     A float64 model stays in NumPy, where arithmetic keeps its precision whatever JAX's flag.
     """
     tree = jax.tree.map(lambda leaf: leaf if is_traced(leaf) else _aligned_copy(np.asarray(leaf)), tree)
-    return tree if dtype == np.float64 or transforming(tree) else jax.device_put(tree)
+    return tree if dtype == np.float64 or transforming() else jax.device_put(tree)
 
 
 def _aligned_copy(array: np.ndarray) -> np.ndarray:

@@ -29,8 +29,9 @@ class History(NamedTuple):
     residuals: Float[Array, " iterations"]
     """The largest |TV - V| of `values`."""
     error_bounds: Float[Array, " iterations"]
-    """Without discounting these are infinite: only the final values are certified."""
+    """What the solver would have stated, had it stopped there. Without discounting these are infinite."""
     values: Float[Array, "iterations S"]
+    """The iterates themselves. The solver's answer is the last one, moved to the middle of its bounds."""
     policies: Shaped[Array, "iterations S ..."]
     """The policy that was followed to reach `values`."""
 

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from rljax.config import Real, check_count, check_name, check_positive, is_traced
-from rljax.dp import solving
+from rljax.config import Real, check_count, check_name, check_positive
+from rljax.dp import episodic, solving
 from rljax.dp.dynamics import Dynamics
-from rljax.dp.horizon import induct
+from rljax.dp.horizon import finite, induct
 from rljax.dp.inputs import Checks
 from rljax.dp.model import MDP
 from rljax.dp.policies import check_model, take_policy, working_dtype
@@ -17,6 +17,7 @@ from rljax.dp.precision import in_precision
 from rljax.dp.soft import Soft
 from rljax.dp.solution import Solution
 from rljax.dp.solving import Request
+from rljax.placement import transforming
 
 _EVALUATIONS = {"fastest": "fastest", "direct": "policy", "iterative": "value"}
 
@@ -95,12 +96,14 @@ def soft_value_iteration(
     temperature = check_positive("temperature", temperature)
 
     def work() -> Solution:
-        model = Soft.of(mdp.dynamics, jnp.asarray(temperature, working_dtype(mdp, temperature)), mdp.terminal)
+        tau = jnp.asarray(temperature, working_dtype(mdp))
+        plain = episodic.ending_where_idle(mdp.dynamics) if mdp.undiscounted else mdp.dynamics
+        model = Soft.of(plain, jnp.where(tau > 0, tau, jnp.nan), mdp.terminal)
         # Without discounting, only a linear solve shows quickly that entropy makes a loop worth staying in.
         method = "fastest" if mdp.undiscounted else "value"
         return solving.run(model, mdp.undiscounted, Request(method, tolerance, max_iterations, history))
 
-    return in_precision(check_model(mdp).dtype, work, mdp, temperature, tolerance).replace(layout=mdp.layout)
+    return in_precision(check_model(mdp).dtype, work).replace(layout=mdp.layout)
 
 
 def evaluate_policy(
@@ -134,15 +137,13 @@ def evaluate_policy(
         model = _under(mdp.dynamics, policy)
         model = model.replace(rewards=checks.spoil(model.rewards))
         if horizon is not None:
-            return induct(model, None, check_count("horizon", horizon, 0), False).values
+            return finite(induct(model, None, check_count("horizon", horizon, 0), False)).values
         solution = solving.run(model, mdp.undiscounted, request)
         return (
-            solution.values * jnp.where(solution.converged, 1, jnp.nan)
-            if is_traced(solution)
-            else solution.values
+            solution.values * jnp.where(solution.converged, 1, jnp.nan) if transforming() else solution.values
         )
 
-    return in_precision(mdp.dtype, work, mdp, policy, tolerance)
+    return in_precision(mdp.dtype, work)
 
 
 _under = jax.jit(Dynamics.under)
@@ -152,4 +153,4 @@ def _solve(mdp: MDP, request: Request) -> Solution:
     def work() -> Solution:
         return solving.run(mdp.dynamics, mdp.undiscounted, request)
 
-    return in_precision(check_model(mdp).dtype, work, mdp, request[1:]).replace(layout=mdp.layout)
+    return in_precision(check_model(mdp).dtype, work).replace(layout=mdp.layout)

@@ -13,7 +13,7 @@ from rljax import placement
 from rljax.config import check_count, check_positive, check_switch, is_traced
 from rljax.dp import bounds, episodic, linear
 from rljax.dp.dynamics import Dynamics, Values
-from rljax.dp.iteration import Goal, Method, iterate
+from rljax.dp.iteration import SWEEPS_PER_CHECK, Goal, Method, iterate
 from rljax.dp.soft import Soft
 from rljax.dp.solution import ConvergenceError, Solution
 from rljax.dp.transitions import Dense
@@ -36,7 +36,7 @@ class Request(NamedTuple):
 
 def run(model: Dynamics, undiscounted: bool, request: Request) -> Solution:
     """Solve in the precision in force. On concrete values, raise unless the tolerance is met."""
-    traced, states = placement.transforming(model, request[1:]), model.rewards.shape[1]
+    traced, states = placement.transforming(), model.rewards.shape[1]
     dtype = jax.dtypes.canonicalize_dtype(model.rewards.dtype)
     tolerance = np.nan if request.tolerance is None else check_positive("tolerance", request.tolerance)
     limit = _MAX_ITERATIONS.get(request.method, 1000 + 2 * states)
@@ -52,7 +52,7 @@ def run(model: Dynamics, undiscounted: bool, request: Request) -> Solution:
             raise ValueError("Under a JAX transformation, history=True needs max_iterations= to size it.")
         solution, stays = attempt(_check_history(limit, states) if history else 0)
         return _with_gradients(model, solution, stays)
-    solution, _ = attempt(0)
+    solution, _ = attempt(int(history))
     if history:  # Only now is its length known. Rounding that up lets similar solves share a program.
         count = _check_history(int(solution.iterations), states)
         record = attempt(max(16, 1 << (count - 1).bit_length()))[0].history
@@ -88,10 +88,11 @@ def _method(model: Dynamics, undiscounted: bool, name: str, sweeps: int) -> Meth
         patient = undiscounted or (not is_traced(model.gamma) and np.asarray(model.gamma) > 0.998)
         solve_after = 4000 if patient else never
     sweeps = 0 if name in ("value", "policy") else sweeps
+    singles = np.int32(sweeps % SWEEPS_PER_CHECK) if sweeps % SWEEPS_PER_CHECK else None
     if undiscounted:  # Every part is needed there anyway, so all methods share one program.
-        return Method(np.int32(sweeps), np.int32(solve_after))
+        return Method(np.int32(sweeps), singles, np.int32(solve_after))
     return Method(
-        np.int32(sweeps) if sweeps else None, None if solve_after == never else np.int32(solve_after)
+        np.int32(sweeps) if sweeps else None, singles, None if solve_after == never else np.int32(solve_after)
     )
 
 
@@ -99,7 +100,9 @@ def _method(model: Dynamics, undiscounted: bool, name: str, sweeps: int) -> Meth
 def _discounted(model: Dynamics, method: Method, goal: Goal, first: Any, keep: int) -> tuple[Solution, None]:
     model, goal = jax.lax.stop_gradient((model, goal))
     # A traced γ may turn out to be 1. Nothing can then be proven, and the values may be unbounded.
-    limit = jnp.where(bounds.Rates.of(model).most < 1, goal.max_iterations, _UNKNOWN_GAMMA_ITERATIONS)
+    limit = jnp.where(
+        bounds.Rates.of(model).widened().most < 1, goal.max_iterations, _UNKNOWN_GAMMA_ITERATIONS
+    )
     goal = goal._replace(max_iterations=jnp.minimum(limit, goal.max_iterations))
     end = iterate(model, method, goal, first, False, keep)
     q = bounds.shifted(model, end.q, end.estimate.shift)
@@ -112,6 +115,7 @@ def _undiscounted(
     given: Dynamics, method: Method, goal: Goal, first: Any, keep: int
 ) -> tuple[Solution, Bool[Array, " S"] | None]:
     given, goal = jax.lax.stop_gradient((given, goal))
+    given = episodic.with_least_rounding(given)
     model: Any = given if isinstance(given, Soft) else episodic.merge(given)
     first, stuck = episodic.proper_policy(model, first)
     _refuse(
@@ -169,7 +173,7 @@ def _with_gradients(model: Dynamics, solution: Solution, stays: Bool[Array, " S"
 
 def _explain(solution: Solution, tolerance: Any, limit: int) -> str:
     dtype, bound = solution.values.dtype, float(solution.error_bound)
-    wider = " Give the model in float64." if dtype == np.float32 else ""
+    wider = " Make the model from float64 arrays." if dtype == np.float32 else ""
     if not np.isfinite(solution.values).all():
         return f"The values overflow {dtype}. Scale the rewards down, or lower gamma.{wider}"
     if int(solution.iterations) >= limit:
@@ -177,9 +181,9 @@ def _explain(solution: Solution, tolerance: Any, limit: int) -> str:
             f"After {limit:,} iterations the error may still be {bound:.3g}. "
             f"Raise max_iterations or tolerance, or let rljax.dp.solve pick the method.{wider}"
         )
-    if not np.isfinite(bound):
-        return f"Episodes last too long, at this gamma, for {dtype} to prove any bound. Lower gamma.{wider}"
+    if not (np.isfinite(bound) and (tolerance is not None or bound < abs(solution.values).max() / 2)):
+        return (
+            f"Episodes last too long, at this gamma, for {dtype} to prove a useful bound. Lower gamma.{wider}"
+        )
     asked = "" if tolerance is None else f", not the {float(tolerance):.3g} asked for"
-    return (
-        f"Rounding in {dtype} lets the error be proven only below {bound:.3g}{asked}. Raise tolerance.{wider}"
-    )
+    return f"In {dtype} the error could be proven only below {bound:.3g}{asked}. Raise tolerance.{wider}"

@@ -8,6 +8,8 @@ from rljax.config import check_name
 from rljax.dp import inputs
 from rljax.dp.layout import Layout
 
+TOY_TEXT = ("CliffWalking-v1", "CliffWalkingSlippery-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4")
+
 
 class Rows(NamedTuple):
     """One array for each column, in the order that `MDP.from_rows` takes them."""
@@ -22,6 +24,10 @@ class Rows(NamedTuple):
 
 def of_table(table: Any) -> Rows:
     """Read a data frame or mapping by its columns' names, and anything else by position."""
+    if isinstance(table, Rows):
+        return table
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        table = {name: table[name] for name in table.dtype.names}
     if hasattr(table, "keys"):
         names = {str(name).strip().lower().replace(" ", "_"): name for name in table}
         for name in names:
@@ -41,7 +47,8 @@ def of_scipy(matrix: Any, rewards: Any, terminated: Any, state: Any, action: Any
     """Return the rows of a matrix over pairs and successors, and the number of states."""
     from scipy import sparse
 
-    if isinstance(matrix, list | tuple):
+    if isinstance(matrix, list | tuple) or matrix.dtype == object:
+        matrix = [sparse.coo_array(part) for part in matrix]
         states, actions = matrix[0].shape[1], len(matrix)
         if any(part.shape != (states, states) for part in matrix) or state is not None:
             raise ValueError(
@@ -66,22 +73,24 @@ def of_scipy(matrix: Any, rewards: Any, terminated: Any, state: Any, action: Any
         lambda row: f"Row {row} is state {state[row]}, action {action[row]}, but there are {states} states.",
     )
     state, action = state.astype(int), action.astype(int)
-    shapes = {"pairs": (pairs,), "S": (states,), "S_A": (states, int(action.max()) + 1)}
+    shapes = {"rows": (pairs,), "S": (states,), "S_A": (states, int(action.max()) + 1)}
     # An empty row gets one entry of 0, so that it is refused, not taken for a masked action.
     empty = np.flatnonzero(np.bincount(matrix.row, minlength=pairs) == 0)
     pair, next_state = np.concatenate([matrix.row, empty]), np.pad(matrix.col, (0, len(empty)))
 
-    def spread(name: str, given: Any, by_state: Any) -> Any:
-        array = inputs.shaped(name, given, **shapes)
+    def spread(name: str, given: Any, *forms: str) -> Any:
+        if not np.ndim(given):
+            return inputs.numbers(name, given)
+        array = inputs.shaped(name, given, **{form: shapes[form] for form in forms})
         if array.ndim == 2:
             return array[state[pair], action[pair]]
-        if len(array) == pairs == states and (state != np.arange(states)).any():
+        if "S" in forms and pairs == states and (state != np.arange(states)).any():
             raise ValueError(f"{name} could be by row or by state. Give it the shape [S, A].")
-        return array[by_state] if len(array) == states else array[pair]
+        return array[pair] if len(array) == pairs else array[state[pair]]
 
     dtype = inputs.precision(matrix.data, rewards)
-    reward = spread("rewards", rewards, state[pair]).astype(dtype)
-    ends = None if terminated is None else spread("terminated", terminated, next_state)
+    reward = spread("rewards", rewards, "rows", "S", "S_A").astype(dtype)
+    ends = None if terminated is None else spread("terminated", terminated, "rows", "S_A")
     probability = np.pad(matrix.data, (0, len(empty))).astype(dtype)
     return Rows(state[pair], action[pair], next_state, probability, reward, ends), states
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from rljax import placement
+from rljax.branching import when
 from rljax.config import check_switch, is_traced
 from rljax.dp import graph, inputs, linear
 from rljax.dp.dynamics import Dynamics, Values
@@ -26,13 +27,13 @@ def occupancy(mdp: MDP, policy: Any, *, start: Any = None, normalise: bool = Fal
     checks, normalise = inputs.Checks(), check_switch("normalise", normalise)
     policy = take_policy(check_model(mdp), policy, checks)
     if start is not None:
-        start = inputs.distribution("start", start, mdp.num_states, working_dtype(mdp, start), checks)
+        start = inputs.distribution("start", start, mdp.num_states, working_dtype(mdp), checks)
     first = mdp.start if start is None else start
-    visits = checks.spoil(
-        in_precision(mdp.dtype, lambda: _visits(mdp.dynamics, policy, first), mdp, policy, first)
-    )
+    visits = checks.spoil(in_precision(mdp.dtype, lambda: _visits(mdp.dynamics, policy, first)))
     if not is_traced(visits) and np.isnan(visits).any():
-        raise ConvergenceError(f"The chain mixes too slowly to be solved in {mdp.dtype}. Lower gamma.")
+        raise ConvergenceError(
+            f"Episodes last too long, at this gamma, to count visits in {mdp.dtype}. Lower gamma."
+        )
     if normalise and not is_traced(visits) and np.isinf(visits).any():
         state = np.isinf(visits).argmax()
         raise ConvergenceError(
@@ -43,10 +44,10 @@ def occupancy(mdp: MDP, policy: Any, *, start: Any = None, normalise: bool = Fal
 
 @placement.jit
 def _visits(model: Dynamics, policy: Array, start: Values) -> Values:
-    model = model.under(policy)
+    malformed, model = jnp.isnan(model.rewards).any(), model.under(policy)
     chain = model.follow(jnp.zeros(len(start), jnp.int32))
     fixed = jax.lax.stop_gradient(model)
-    endless = linear.when(
+    endless = when(
         fixed.gamma == 1,
         lambda _: graph.end_components(fixed, fixed.allowed)[0][0],
         jnp.zeros(len(start), bool),
@@ -62,4 +63,6 @@ def _visits(model: Dynamics, policy: Array, start: Values) -> Values:
     def reachable(_: Array) -> Array:
         return graph.spread(lambda d: jax.linear_transpose(still, d)(d)[0], start > 0, start.dtype)
 
-    return jnp.where(endless & linear.when(endless.any(), reachable, endless), jnp.inf, visits)
+    return jnp.where(
+        endless & when(endless.any(), reachable, endless), jnp.inf, jnp.where(malformed, jnp.nan, visits)
+    )

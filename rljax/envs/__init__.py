@@ -1,10 +1,26 @@
 """Environments: the protocol, gymnax's behind it, and tasks written for it."""
 
+from rljax.envs.blackjack import Blackjack
 from rljax.envs.corridor import ShortCorridor
+from rljax.envs.discretised import Discretised
 from rljax.envs.finite import from_mdp
+from rljax.envs.maximisation_bias import MaximisationBias
 from rljax.envs.protocol import Env, Outcome, Situation
 from rljax.envs.registry import make, names
 from rljax.envs.task import Task
 from rljax.envs.wrappers import Masked
 
-__all__ = ["Env", "Masked", "Outcome", "ShortCorridor", "Situation", "Task", "from_mdp", "make", "names"]
+__all__ = [
+    "Blackjack",
+    "Discretised",
+    "Env",
+    "Masked",
+    "MaximisationBias",
+    "Outcome",
+    "ShortCorridor",
+    "Situation",
+    "Task",
+    "from_mdp",
+    "make",
+    "names",
+]

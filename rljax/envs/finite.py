@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int, Key
+from jaxtyping import Array, Bool, Float, Int, Key, UInt32
 
 from rljax.config import count, is_traced
 from rljax.dp import MDP, precision
@@ -14,6 +14,7 @@ from rljax.dp.inputs import on_host
 from rljax.dp.policies import check_model
 from rljax.dp.transitions import array_module
 from rljax.envs.task import Task
+from rljax.keys import uniform_below
 from rljax.spaces import Discrete
 from rljax.types import Mask, Spec
 
@@ -25,8 +26,10 @@ class Lotteries(struct.PyTreeNode):
 
     bounds: Int[Array, " lotteries+1"]
     """Where each begins."""
-    cumulative: Float[Array, " outcomes"]
-    depth: int = struct.field(pytree_node=False)
+    thresholds: UInt32[Array, " outcomes"]
+    """Cumulative chances, in units of 2^-32."""
+    depth: int | None = struct.field(pytree_node=False)
+    """The steps of that search, or `None` if the outcomes of each lottery are equally likely."""
 
     @staticmethod
     def of(lottery: Any, chance: Any, lotteries: int) -> "Lotteries":
@@ -35,18 +38,24 @@ class Lotteries(struct.PyTreeNode):
         bounds = xp.searchsorted(lottery, np.arange(lotteries + 1)).astype(np.int32)
         longest = len(lottery) if is_traced(lottery) else int(np.diff(bounds).max())
         rank, depth = np.arange(len(lottery)) - bounds[lottery], (longest - 1).bit_length()
+        even = xp is np and np.allclose(chance, chance[bounds[lottery]], rtol=1e-12, atol=0)
+        chance = chance.astype(float)
         for level in range(depth):  # One running sum over all the lotteries would round small chances away.
             chance = chance + xp.where(rank >= 2**level, xp.roll(chance, 2**level), 0)
-        return Lotteries(bounds, chance.astype(np.float32), depth)
+        units = xp.round(chance / xp.maximum(chance[bounds[lottery + 1] - 1], 1e-30) * 2.0**32)
+        return Lotteries(
+            bounds, xp.minimum(units, 2.0**32 - 1).astype(np.uint32), None if even and depth else depth
+        )
 
     def draw(self, key: Key[Array, ""], lottery: Any) -> Index:
-        bounds, cumulative = jnp.asarray(self.bounds), jnp.asarray(self.cumulative)
-        low, high = bounds[lottery], bounds[lottery + 1] - 1
-        target = jax.random.uniform(key, dtype=jnp.float32) * cumulative[high]
+        bounds, thresholds = jnp.asarray(self.bounds), jnp.asarray(self.thresholds)
+        low, high, word = bounds[lottery], bounds[lottery + 1] - 1, jax.random.bits(key, dtype=jnp.uint32)
+        if self.depth is None:
+            return low + uniform_below(word, high - low + 1)
 
         def halve(_: Any, ends: tuple[Index, Index]) -> tuple[Index, Index]:
             middle = ends[0] + (ends[1] - ends[0]) // 2
-            past = cumulative[middle] > target
+            past = thresholds[middle] > word
             return jnp.where(past, ends[0], middle + 1), jnp.where(past, middle, ends[1])
 
         return jax.lax.fori_loop(0, self.depth, halve, (low, high), unroll=self.depth <= 3)[1]

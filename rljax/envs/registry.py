@@ -1,20 +1,54 @@
 """Environments by name."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from rljax.config import check_name
-from rljax.dp import MDP
+from rljax.config import check_name, check_settings
+from rljax.dp import MDP, problems
+from rljax.dp.tables import TOY_TEXT
 from rljax.envs import gymnax_adapter
+from rljax.envs.blackjack import Blackjack
 from rljax.envs.corridor import ShortCorridor
 from rljax.envs.finite import from_mdp
+from rljax.envs.maximisation_bias import MaximisationBias
 from rljax.envs.protocol import Env
 from rljax.types import Spec
 
-_TASKS = {"ShortCorridor": ShortCorridor}
+
+def _from_problem(problem: Callable[..., MDP], usual_limit: int | None = None) -> Callable[..., Env]:
+    def task(time_limit: int | None = usual_limit, **settings: Any) -> Env:
+        if "gamma" in settings:
+            raise ValueError("gamma is a setting of the agent, not of the environment.")
+        check_settings(problem.__name__, problem, settings)
+        return from_mdp(problem(**settings), time_limit)
+
+    return task
+
+
+def _from_toy_text(name: str, **settings: Any) -> Env:
+    import gymnasium
+
+    limit = settings.pop(
+        "time_limit", settings.pop("max_episode_steps", gymnasium.spec(name).max_episode_steps)
+    )
+    return from_mdp(MDP.from_gymnasium(gymnasium.make(name, **settings), 1), limit)
+
+
+_TASKS: dict[str, Callable[..., Env]] = {
+    "Blackjack": Blackjack,
+    "CliffWalking": _from_problem(problems.cliff_walking),
+    "DynaMaze": _from_problem(problems.dyna_maze),
+    "MaximisationBias": MaximisationBias,
+    "RandomWalk": _from_problem(problems.random_walk, usual_limit=10_000),
+    "ShortCorridor": ShortCorridor,
+    "WindyGridworld": _from_problem(problems.windy_gridworld),
+    **{name: partial(_from_toy_text, name) for name in TOY_TEXT},
+}
 
 
 def names() -> list[str]:
-    """List the ids that `make` knows: the built-in tasks, then all that gymnax has registered."""
+    """List the ids that `make` knows: the built-in tasks, toy text, and all that gymnax has registered."""
     return [*_TASKS, *gymnax_adapter.registered_ids()]
 
 

@@ -55,7 +55,7 @@ class Task(Settings, kw_only=True):
         return self._situation(self.start(key), jnp.zeros((), jnp.int32))
 
     def step(self, key: Key[Array, ""], state: Any, action: Action) -> tuple[Situation, Outcome]:
-        (inner, time), (step_key, reset_key) = state, jax.random.split(key)
+        (inner, time), (step_key, reset_key) = state, (jax.random.fold_in(key, part) for part in (0, 1))
         inner, reward, terminated = self.advance(step_key, inner, spaces.clip(self.action_space, action))
         reached = self._situation(inner, time + 1)
         outcome = Outcome(

@@ -13,6 +13,7 @@ from rljax.config import check_name
 from rljax.experiment.statistics import mean_interval
 from rljax.faults import Faults
 from rljax.loop import Policy
+from rljax.plot.text import aligned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,8 +45,7 @@ class Summary:
             interval = f"{self.low[i]:.5g} to {self.high[i]:.5g}" if self.seeds[i] > 1 else "undefined"
             counts = f"{self.steps:,}", str(self.seeds[i]), str(self.failed[i])
             rows.append((self.agent, *counts, f"{mean:.5g}", interval, f"{self.median[i]:.5g}"))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        lines = [aligned(rows)]
         if self.cut_short.any():
             lines.append(f"{self.cut_short.sum()} evaluation episodes were cut short.")
         return "\n".join(lines)
@@ -60,6 +60,8 @@ class Results:
     """The final policy's mean evaluation return; NaN for a seed with a fault."""
     metrics: dict[str, Float[np.ndarray, "settings seeds reports ..."]]
     report_steps: Int[np.ndarray, " reports"]
+    by_episode: dict[str, Float[np.ndarray, "settings seeds episodes ..."]]
+    """Empty unless asked for. An episode that a seed did not finish is NaN."""
     faults: Faults
     """Flags [settings, seeds]."""
     cut_short: Int[np.ndarray, "settings seeds"]
@@ -95,20 +97,32 @@ class Results:
         path: str | os.PathLike[str] | None = None,
         *,
         metric: str = "episode_return",
+        by_episode: bool | None = None,
         label: str | None = None,
         title: str | None = None,
         ax: "Axes | None" = None,
     ) -> "Figure":
-        """Draw a metric's mean over the sound seeds with its 95% interval, and save it if given a path."""
-        metric = check_name("metric", metric, self.metrics)
-        if self.metrics[metric].ndim > 3:
+        """Draw a metric's mean over the sound seeds with its 95% interval, and save it if given a path.
+
+        The curve is by episode if the sweep recorded episodes, unless `by_episode` is false. It stops at
+        the first episode that some seed did not finish, since the others are the quick ones.
+        """
+        by_episode = bool(self.by_episode) if by_episode is None else by_episode
+        if by_episode and not self.by_episode:
+            raise ValueError("This sweep recorded no episodes. Pass it by_episode=n.")
+        source, sound = self.by_episode if by_episode else self.metrics, ~np.asarray(self.faults.any())[0]
+        metric = check_name("metric", metric, source)
+        if source[metric].ndim > 3:
             raise ValueError(f"Only a metric of single numbers can be drawn, but {metric!r} holds arrays.")
-        curves = self.metrics[metric][0, ~np.asarray(self.faults.any())[0]]
+        curves, times, xlabel = source[metric][0, sound], self.report_steps, "environment steps"
+        if by_episode:
+            finished = np.cumprod(np.isfinite(source["episode_length"][0, sound]).all(0)).sum()
+            curves, times, xlabel = curves[:, :finished], np.arange(1, finished + 1), "episode"
         band = mean_interval(curves, axis=0)
         label = label or f"{type(self.policies.agent).__name__}, {len(curves)} seeds"
         figure = plot.curve(
-            self.report_steps, band.mean, band.low, band.high,
-            label=label, ylabel=metric.replace("_", " "), title=title, ax=ax,
+            times, band.mean, band.low, band.high,
+            label=label, ylabel=metric.replace("_", " "), xlabel=xlabel, title=title, ax=ax,
         )  # fmt: skip
         if path is not None:
             figure.savefig(path, dpi=150)

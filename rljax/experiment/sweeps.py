@@ -15,7 +15,7 @@ from rljax import envs, placement
 from rljax.agents.protocol import Agent, block_size
 from rljax.clock import Clock
 from rljax.config import check_count, check_switch, is_traced
-from rljax.experiment.programs import Programs, Score, Shared, outline
+from rljax.experiment.programs import Programs, Recording, Score, Shared, outline
 from rljax.experiment.results import Results
 from rljax.faults import DivergenceWarning
 from rljax.keys import MAX_SEED
@@ -32,6 +32,7 @@ def sweep(
     reports: int = budget.DEFAULT_REPORTS,
     eval_episodes: int = 32,
     measure: Measure | None = None,
+    by_episode: int | None = None,
     score: Score | None = None,
     progress: bool = True,
 ) -> Results:
@@ -45,6 +46,7 @@ def sweep(
         reports: As in `train`.
         eval_episodes: Greedy episodes whose mean return is a seed's score.
         measure: As in `train`.
+        by_episode: As in `train`.
         score: `score(key, run)` gives a seed's score instead.
         progress: Whether to draw a progress bar on standard error.
 
@@ -58,10 +60,12 @@ def sweep(
     report_steps = np.cumsum(windows, dtype=np.int64) * block
     total = int(report_steps[-1])
     shared = jax.device_put(Shared(agent, env, Clock.at(0)))
-    groups, threads = placement.into_groups(seed_numbers, placement.room_for(outline(shared, measure)))
+    recording = Recording(measure, budget.episodes(by_episode))
+    room = placement.room_for(outline(shared, recording))
+    groups, threads = placement.into_groups(seed_numbers, room, getattr(agent, "runs_per_group", None))
 
     with ThreadPoolExecutor(placement.workers()) as compilers:
-        programs = Programs(compilers, groups.shape[1], shared, measure, eval_episodes, score)
+        programs = Programs(compilers, groups.shape[1], shared, recording, eval_episodes, score)
         with _progress_bar(type(agent).__name__, total * len(groups), progress) as tick:
             by_group = placement.run_groups(partial(programs.run, windows.tolist(), tick), groups, threads)
 
@@ -69,11 +73,13 @@ def sweep(
     faults = final.faults.replace(non_finite=final.faults.non_finite | ~np.isfinite(final.score))
     with np.errstate(invalid="ignore"):
         curves = {name: curve.astype(np.float32) for name, curve in totals.report().items()}
+        by_episodes = final.episodes.report() if final.episodes else {}
     results = Results(
         seeds=seed_numbers.astype(np.int64),
         scores=np.where(faults.any(), np.nan, final.score),
         metrics=curves,
         report_steps=report_steps,
+        by_episode=by_episodes,
         faults=faults,
         cut_short=final.cut_short,
         policies=Policy(agent, final.acting_state, Clock.at(total), env.spec),

@@ -28,3 +28,7 @@ def windows(steps: Any, block: int, reports: Any) -> Int[np.ndarray, " reports"]
     if blocks > reports * INT32_MAX:
         raise ValueError(f"A report covers at most {INT32_MAX:,} blocks. Raise reports, or lower steps.")
     return np.diff([blocks * report // reports for report in range(reports + 1)]).astype(np.int32)
+
+
+def episodes(by_episode: Any) -> int | None:
+    return None if by_episode is None else check_count("by_episode", by_episode, high=10**8)

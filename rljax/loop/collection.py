@@ -10,7 +10,7 @@ from rljax.clock import Clock
 from rljax.config import check_count, check_switch
 from rljax.envs import Env
 from rljax.faults import Faults
-from rljax.keys import Seed, as_key, fast_key, key_at
+from rljax.keys import Seed, as_key, fast_key, key_at, split
 from rljax.loop import budget, rollout, subject
 from rljax.loop.subject import AnyPolicy
 from rljax.types import Transition
@@ -39,11 +39,11 @@ def collect(
 def _collect(
     key: Key[Array, ""], policy: AnyPolicy, env: Env, length: int, n: int, explore: bool
 ) -> tuple[Transition, Faults]:
-    reset_key, play_key = jax.random.split(fast_key(key))
+    reset_key, play_key = split(fast_key(key), 2)
     act, memory = partial(policy.act, explore=explore), policy.initial_memory(n)
 
     def step(streams: rollout.Streams, time: Array) -> tuple[rollout.Streams, Transition]:
-        keys = jax.random.split(key_at(play_key, Clock.at(time)), 1 + n)
+        keys = rollout.step_keys(key_at(play_key, Clock.at(time)), n)
         return rollout.step(streams, keys, env, act, memory)
 
     block = jax.lax.scan(step, rollout.reset(reset_key, env, n, memory), jax.numpy.arange(length))[1]

@@ -66,7 +66,7 @@ def _play(
 
     def step(carry: tuple[Array, rollout.Streams, Episodes]) -> tuple[Array, rollout.Streams, Episodes]:
         time, streams, (returns, lengths, playing, faults) = carry
-        keys = jax.random.split(key_at(play_key, Clock.at(time)), 1 + n)
+        keys = rollout.step_keys(key_at(play_key, Clock.at(time)), n)
         streams, transition = rollout.step(streams, keys, env, act, memory)
         returns += jnp.where(playing, transition.reward, 0)
         faults |= rollout.find_faults(transition, env.spec)

@@ -41,16 +41,22 @@ def episode_metrics(so_far: Scoreboard, block: Transition) -> Metrics:
     }
 
 
+def measure_one(measure: Measure, state: State, transition: Transition) -> dict[str, Any]:
+    values = measure(state, transition)
+    if not isinstance(values, dict):
+        raise TypeError(f"measure must return a dict of named values, but gave {type(values).__name__}.")
+    return values
+
+
 def measured(measure: Measure | None, state: State, block: Transition) -> Metrics:
     """Total the user's metrics over a block's transitions."""
     if measure is None:
         return {}
 
     def of_one(transition: Transition) -> dict[str, Mean | Count]:
-        values = measure(state, transition)
-        if not isinstance(values, dict):
-            raise TypeError(f"measure must return a dict of named values, but gave {type(values).__name__}.")
-        return {name: _as_metric(name, value) for name, value in values.items()}
+        return {
+            name: _as_metric(name, value) for name, value in measure_one(measure, state, transition).items()
+        }
 
     return jax.tree.map(lambda parts: parts.sum((0, 1)), jax.vmap(jax.vmap(of_one))(block))
 
@@ -92,15 +98,3 @@ class Totals(struct.PyTreeNode):
             value = total / self.vector[..., stop, None] if weighted else total
             values[name], start = value.reshape(total.shape[:-1] + shape), stop + weighted
         return values
-
-
-class Tally(NamedTuple):
-    """A compensated (Kahan) sum, since plain float32 stops counting at 2^24."""
-
-    sums: Float[Array, " M"]
-    lost: Float[Array, " M"]
-
-    def add(self, terms: Float[Array, " M"]) -> "Tally":
-        owed = terms + self.lost
-        sums = self.sums + owed
-        return Tally(sums, jnp.where(jnp.isfinite(sums), owed - (sums - self.sums), 0))

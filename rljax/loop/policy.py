@@ -56,8 +56,10 @@ class Policy(struct.PyTreeNode):
             raise ValueError(
                 f"This policy is for {states.n} states and {actions.n} actions, not {np.shape(allowed)}."
             )
+        check_single(self.clock)
+        if hasattr(self.agent, "probabilities"):
+            return self.agent.probabilities(self.state, jnp.arange(states.n), self.clock, allowed=allowed)
         if hasattr(self.agent, "action_values") and self.initial_memory(1) is None:
-            check_single(self.clock)
             return ops.greedy(self.agent.action_values(self.state, jnp.arange(states.n)), allowed)
         return jax.nn.one_hot(self(0, np.arange(states.n), allowed=allowed), actions.n)
 

@@ -26,6 +26,17 @@ class Streams(NamedTuple):
     first: Bool[Array, " N"]
 
 
+class StepKeys(NamedTuple):
+    policy: Key[Array, ""]
+    envs: Key[Array, " N"]
+
+
+def step_keys(key: Key[Array, ""], n: int, first: Any = 0) -> StepKeys:
+    """Take 1 + n parts of a split. Hashed apart, each vectorises over the runs, and an unused one is free."""
+    parts = jax.vmap(jax.random.fold_in, (None, 0))(key, first + 1 + jnp.arange(n))
+    return StepKeys(jax.random.fold_in(key, first), parts)
+
+
 def reset(key: Key[Array, ""], env: Env, n: int, initial_memory: Memory) -> Streams:
     situation = drawing(jax.vmap(env.reset), split(key, n))
     spec = env.spec
@@ -40,13 +51,13 @@ def reset(key: Key[Array, ""], env: Env, n: int, initial_memory: Memory) -> Stre
 
 
 def step(
-    streams: Streams, keys: Key[Array, " 1+N"], env: Env, act: Act, initial_memory: Memory
+    streams: Streams, keys: StepKeys, env: Env, act: Act, initial_memory: Memory
 ) -> tuple[Streams, Transition]:
-    """Take one step in every environment. The first key is the policy's."""
+    """Take one step in every environment."""
     (state, obs, allowed), memory, first = streams
-    decision = drawing(lambda key: act(key, obs, allowed=allowed, memory=memory), keys[0])
+    decision = drawing(lambda key: act(key, obs, allowed=allowed, memory=memory), keys.policy)
     action = _check_actions(decision.action, env.spec, len(first))
-    situation, outcome = drawing(lambda keys: jax.vmap(env.step)(keys, state, action), keys[1:])
+    situation, outcome = drawing(lambda keys: jax.vmap(env.step)(keys, state, action), keys.envs)
     transition = Transition(obs, action, decision.log_prob, first=first, allowed=allowed, **outcome._asdict())
 
     def forget(fresh: Array, carried: Array) -> Array:

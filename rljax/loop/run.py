@@ -16,9 +16,11 @@ from rljax.envs.protocol import strongly_typed
 from rljax.faults import Faults, has_non_finite
 from rljax.keys import drawing, fast_key, key_at, split
 from rljax.loop import metrics, rollout
-from rljax.loop.metrics import Measure, Scoreboard, Tally, Totals
+from rljax.loop.diary import Diary
+from rljax.loop.metrics import Measure, Scoreboard, Totals
 from rljax.loop.policy import Policy
-from rljax.loop.rollout import Streams
+from rljax.loop.rollout import StepKeys, Streams
+from rljax.ops.statistics import Tally
 from rljax.types import Transition
 
 
@@ -38,6 +40,14 @@ class Run(struct.PyTreeNode):
     metrics: dict[str, Float[Array, "reports ..."]] = struct.field(default_factory=dict)
     """One value for each report window of the latest call."""
     report_clocks: Clock | None = None
+    diary: Diary | None = None
+
+    @property
+    def by_episode(self) -> dict[str, Float[Array, "episodes ..."]]:
+        """The first episodes' returns, lengths and measures, with NaN for those not yet finished."""
+        if self.diary is None:
+            raise AttributeError("This run recorded no episodes. Train with by_episode=n.")
+        return self.diary.finished.report()
 
     @property
     def steps(self) -> Any:
@@ -57,15 +67,23 @@ class Run(struct.PyTreeNode):
         return f"Run({type(self.agent).__name__}, steps={self.steps}, metrics={list(self.metrics)})"
 
 
-@partial(jax.jit, static_argnames="measure")  # So that estimating its size and calling it share one trace.
-def start(key: Key[Array, ""], agent: Agent, env: Env, state: State, measure: Measure | None) -> Run:
+# Compiled, so that estimating its size and calling it share one trace.
+@partial(jax.jit, static_argnames=("measure", "by_episode"))
+def start(
+    key: Key[Array, ""],
+    agent: Agent,
+    env: Env,
+    state: State,
+    measure: Measure | None,
+    by_episode: int | None = None,
+) -> Run:
     init_key, reset_key, run_key = split(fast_key(key), 3)
     fresh = drawing(lambda key: agent.init(key, env.spec), init_key)
     if state is not None:
         _check_same_types(state, fresh, "state does not fit this agent and environment")
         # Only the arrays carry over: the static parts must describe this agent and this environment.
         fresh = jax.tree.unflatten(jax.tree.structure(fresh), jax.tree.leaves(state))
-    return Run(
+    run = Run(
         agent=agent,
         env=env,
         state=strongly_typed(fresh),
@@ -76,6 +94,10 @@ def start(key: Key[Array, ""], agent: Agent, env: Env, state: State, measure: Me
         scoreboard=Scoreboard.blank(agent.num_envs),
         measure=measure,
     )
+    if by_episode is None:
+        return run
+    block = jax.eval_shape(lambda run: _roll_out(run, _keys(run)[1])[1], run)
+    return run.replace(diary=Diary.blank(by_episode, measure, run.state, block))
 
 
 def advance(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
@@ -95,25 +117,34 @@ def advance(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
 @jax.jit  # So that asking for its shapes and calling it share one trace.
 def _one_block(run: Run) -> tuple[Run, Totals]:
     agent, memory = run.agent, run.streams.memory
-    keys = jax.random.split(key_at(run.key, run.clock), 1 + agent.unroll * (1 + agent.num_envs))
-    moved, block, so_far = _roll_out(run, keys[1:].reshape(agent.unroll, -1))
+    learn_key, step_keys = _keys(run)
+    moved, block, so_far = _roll_out(run, step_keys)
 
-    state, learnt = drawing(lambda key: agent.learn(run.state, key, block, run.clock, memory=memory), keys[0])
+    state, learnt = drawing(
+        lambda key: agent.learn(run.state, key, block, run.clock, memory=memory), learn_key
+    )
     _check_same_types(state, run.state, "learn must keep the state's shapes and dtypes")
 
     reported: dict[str, Any] = dict(learnt)
     faults = run.faults | rollout.find_faults(block, run.env.spec) | reported.pop("faults", Faults())
     measured = metrics.measured(run.measure, state, block)
     totals = Totals.of(metrics.episode_metrics(so_far, block), reported, measured)
-    return moved.replace(state=strongly_typed(state), faults=faults), totals
+    diary = run.diary and run.diary.record(run.measure, state, block)
+    return moved.replace(state=strongly_typed(state), faults=faults, diary=diary), totals
 
 
-def _roll_out(run: Run, keys: Key[Array, "unroll 1+N"]) -> tuple[Run, Transition, Scoreboard]:
+def _keys(run: Run) -> tuple[Key[Array, ""], StepKeys]:
+    key, streams = key_at(run.key, run.clock), run.agent.num_envs
+    firsts = 1 + (1 + streams) * jnp.arange(run.agent.unroll)
+    return jax.random.fold_in(key, 0), jax.vmap(lambda first: rollout.step_keys(key, streams, first))(firsts)
+
+
+def _roll_out(run: Run, keys: StepKeys) -> tuple[Run, Transition, Scoreboard]:
     """Step the environments through one block. Return the scoreboard as it stood after each step too."""
     agent = run.agent
     initial_memory = protocol.initial_memory(agent, agent.num_envs)
 
-    def step(carry: tuple[Streams, Scoreboard, Clock], keys: Array) -> tuple[Any, Any]:
+    def step(carry: tuple[Streams, Scoreboard, Clock], keys: StepKeys) -> tuple[Any, Any]:
         streams, scoreboard, clock = carry
 
         def act(key: Array, obs: Any, **context: Any) -> Any:

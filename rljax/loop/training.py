@@ -28,6 +28,7 @@ def train(
     reports: int = budget.DEFAULT_REPORTS,
     state: State = None,
     measure: Measure | None = None,
+    by_episode: int | None = None,
 ) -> Run:
     """Train `agent` on `env`. For many seeds, vmap this over keys or call `sweep`.
 
@@ -41,12 +42,14 @@ def train(
         state: An earlier agent state to start from. The clock, and so every schedule, starts at 0.
         measure: `measure(state, transition) -> dict` adds metrics. It sees one transition, and the
             agent's state after the block; each value is averaged over the window's transitions.
+        by_episode: Also record this many first episodes one by one, in `run.by_episode`. There a bare
+            value from `measure` is that of the episode's last step; a `Mean` or `Count` covers all of it.
 
     A plain call raises `FaultError` on misuse that shows only at run time, and warns of divergence.
     Under a JAX transformation, look at `run.faults`.
     """
     key, windows = as_key(key), budget.windows(steps, block_size(agent), reports)
-    run = _train(key, agent, envs.make(env), state, windows, measure)
+    run = _train(key, agent, envs.make(env), state, windows, measure, budget.episodes(by_episode))
     run.faults.report(run)
     return run
 
@@ -63,7 +66,7 @@ def resume(run: Run, steps: int | float, *, reports: int = budget.DEFAULT_REPORT
     return run
 
 
-@partial(placement.jit, static_argnames="measure")
+@partial(placement.jit, static_argnames=("measure", "by_episode"))
 def _train(
     key: Key[Array, ""],
     agent: Agent,
@@ -71,8 +74,9 @@ def _train(
     state: State,
     windows: Int[Array, " reports"],
     measure: Measure | None,
+    by_episode: int | None,
 ) -> Run:
-    run = start(key, agent, env, state, measure)
+    run = start(key, agent, env, state, measure, by_episode)
     placement.room_for(run)
     return _resume(run, windows)
 

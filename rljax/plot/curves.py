@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def panels(count: int = 1) -> list["Axes"]:
+def panels(count: int = 1, size: tuple[float, float] | None = None) -> list["Axes"]:
     """Return axes side by side on a new figure."""
     from matplotlib import pyplot
 
-    size = (7, 4) if count == 1 else (4.4 * count, 3.8)
+    size = size or ((7, 4) if count == 1 else (4.4 * count, 3.8))
     figure, axes = pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)
     pyplot.close(figure)  # The caller owns it: pyplot would keep it alive, and show it twice in a notebook.
     return list(axes[0])

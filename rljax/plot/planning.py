@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from rljax.plot.curves import panels
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -24,7 +26,7 @@ def value_map(
     if values.ndim != 2 or (labels is not None and np.shape(labels) != values.shape):
         shapes = f"{values.shape} and {np.shape(labels)}"
         raise ValueError(f"values and labels must both be [rows, columns], but got {shapes}.")
-    ax = ax or _new_axes((6.4, float(np.clip(5.2 * len(values) / values.shape[1], 2, 6)) + 0.4))
+    ax = ax or panels(size=(6.4, float(np.clip(5.2 * len(values) / values.shape[1], 2, 6)) + 0.4))[0]
     image = ax.imshow(values, cmap=colormaps["viridis"].with_extremes(bad="0.25"), interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="value")
     for axis in (ax.xaxis, ax.yaxis):
@@ -47,7 +49,7 @@ def value_profile(
     """Draw the value of each state, and on a second scale its action."""
     from matplotlib import ticker
 
-    ax = ax or _new_axes((7, 4))
+    ax = ax or panels()[0]
     ax.plot(values, color="C0", marker="." if len(values) <= 50 else None)
     ax.set_xlabel("state")
     ax.set_ylabel("value", color="C0")
@@ -65,7 +67,7 @@ def convergence(
     """Draw the residual of each iteration, and dashed, the bound on its error."""
     from matplotlib import ticker
 
-    ax = ax or _new_axes((7, 4))
+    ax = ax or panels()[0]
     iterations, prefix = np.arange(1, len(residuals) + 1), f"{label}: " if label else ""
     marker = "." if len(iterations) <= 50 else None
     # A residual of exactly 0 has no place on the scale, so its line falls off the bottom.
@@ -82,14 +84,6 @@ def convergence(
     for text in ax.legend(frameon=False).get_texts():
         text.set_parse_math(False)
     return _titled(ax, None)
-
-
-def _new_axes(size: tuple[float, float]) -> "Axes":
-    from matplotlib import pyplot
-
-    figure, ax = pyplot.subplots(figsize=size, layout="constrained")
-    pyplot.close(figure)
-    return ax
 
 
 def _titled(ax: "Axes", title: str | None) -> "Figure":

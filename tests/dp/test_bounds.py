@@ -125,6 +125,7 @@ def test_history_follows_the_contraction():
     mdp = dp.problems.gridworld_5x5()
     solution = dp.value_iteration(mdp, 1e-3, history=True)
     residuals, bounds, values, policies = solution.history
+    assert values[0].tolist() == mdp.rewards.max(1).tolist()
     assert len(residuals) == solution.iterations
     assert policies.shape == values.shape == (len(residuals), 25)
     assert bounds[-1] == solution.error_bound <= 1e-3 < bounds[-2]
@@ -137,3 +138,17 @@ def test_history_follows_the_contraction():
         jax.jit(lambda mdp: dp.solve(mdp, history=True))(mdp)
     with pytest.raises(ValueError, match="passes the limit"):
         jax.jit(lambda mdp: dp.solve(mdp, history=True, max_iterations=1e8))(mdp)
+
+
+def test_float32_keeps_small_values_beside_large_ones():
+    mdp = MDP.from_dense(np.eye(2, dtype="f")[:, None], [0, 1], 0.9999)
+    np.testing.assert_allclose(dp.evaluate_policy(mdp, [0, 0]), [0, 1e4], rtol=1e-3)
+    with pytest.raises(dp.ConvergenceError, match="useful bound"):
+        dp.evaluate_policy(mdp.with_gamma(1 - 1e-6), [0, 0])
+
+
+@pytest.mark.parametrize("sweeps", [1, 2, 5])
+def test_modified_policy_iteration_takes_the_sweeps_asked_for(sweeps):
+    mdp = MDP.from_dense(np.eye(2)[:, None], [0, 1], 0.99)
+    first = dp.modified_policy_iteration(mdp, 1, sweeps=sweeps, history=True).history.values[0, 1]
+    assert first == pytest.approx((1 - 0.99 ** (1 + sweeps)) / 0.01)

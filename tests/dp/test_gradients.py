@@ -175,3 +175,15 @@ def test_a_malformed_traced_model_gives_no_number(change):
 def _solve_one_state(successors, chances, reward, gamma, allowed):
     arrays = successors[None, None], chances[None, None], reward[None]
     return dp.solve(MDP.from_sparse(*arrays, gamma, allowed=allowed[None, None]))
+
+
+def test_a_malformed_traced_model_stays_spoilt():
+    def outputs(transitions, temperature):
+        mdp = MDP.from_dense(transitions, [0, 1.0], 0.9)
+        changed = dp.solve(mdp.with_rewards([1, 2])).values
+        return dp.occupancy(mdp, [0, 0]), changed, dp.soft_value_iteration(mdp, temperature).values
+
+    program, fine = jax.jit(outputs), np.full((2, 1, 2), 0.5)
+    assert np.isfinite(program(fine, 1.0)).all()
+    assert np.isnan(program(0.9 * fine, 1.0)).all()
+    assert np.isnan(program(fine, -1.0)[2]).all()

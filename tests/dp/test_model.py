@@ -11,6 +11,7 @@ from scipy import sparse
 
 from rljax import dp
 from rljax.dp import MDP, problems
+from rljax.dp.tables import Rows
 
 FOREST = np.array([[[0.1, 0.9, 0], [1, 0, 0]], [[0.1, 0, 0.9], [1, 0, 0]], [[0.1, 0, 0.9], [1, 0, 0]]])
 REWARDS = np.array([[0, 0], [0, 1], [4, 2]])
@@ -37,7 +38,10 @@ FORMS = {
     "pairs": lambda: MDP.from_scipy(
         MATRIX[PAIRS], REWARDS.ravel()[PAIRS], 0.9, state=PAIRS // 2, action=PAIRS % 2
     ),
-    "round trip": lambda: MDP.from_table(problems.forest().to_rows()._asdict(), 0.9),
+    "round trip": lambda: MDP.from_table(problems.forest().to_rows(), 0.9),
+    "records": lambda: MDP.from_table(np.rec.fromrecords(ROWS, names=Rows._fields[:5]), 0.9),
+    "nullable": lambda: MDP.from_table(pd.DataFrame(ROWS, columns=Rows._fields[:5]).convert_dtypes(), 0.9),
+    "dense matrices": lambda: MDP.from_scipy(list(FOREST.swapaxes(0, 1)), REWARDS, 0.9),
     "changed": lambda: MDP.from_dense(FOREST, 0, 1).with_rewards(REWARDS).with_gamma(0.9),
 }
 
@@ -106,6 +110,12 @@ def test_unlisted_pairs_are_masked_and_a_state_with_no_rows_is_terminal():
     assert mdp.start.tolist() == [0.5, 0.5, 0]
     np.testing.assert_allclose(dp.solve(mdp).values, [3.5, 3, 0])
     np.testing.assert_allclose(dp.evaluate_policy(mdp, [1, 0, -1]), [3.5, 3, 0])
+
+
+def test_rows_carry_walls_and_ends():
+    grid = problems.gridworld(["S.#", ".HG"], gamma=0.5)
+    copy = MDP.from_rows(*grid.to_rows(), gamma=0.5)
+    np.testing.assert_allclose(dp.solve(copy).values, [-2, -2, 0, -2, 0, 0], atol=1e-8)
 
 
 def spoilt(row):

@@ -56,6 +56,8 @@ def test_backward_induction():
         values = look_ahead(values).max(1)
         assert abs(plan.values[step] - values).max() <= plan.error_bound < 1e-12
     assert dp.backward_induction(ARRAYS.model(), 0).policy.shape == (0, 7)
+    with pytest.raises(dp.ConvergenceError, match="overflow"):
+        dp.backward_induction(MDP.from_dense([[[1]]], [1e308], 1), 3)
     with pytest.raises(ValueError, match="passes the limit"):
         dp.backward_induction(ARRAYS.model(), 1e9)
 

@@ -137,3 +137,27 @@ def test_a_traced_gamma_of_one_proves_nothing():
     assert both.converged.tolist() == [True, False]
     assert both.error_bound[1] == np.inf
     np.testing.assert_allclose(both.values[:, 3], [-1.75, -3], rtol=1e-6)
+
+
+@every_solver
+def test_values_that_are_all_zero_can_be_proven(solver):
+    rows = [
+        (0, 0, 1, 1, -1e4, 0), (0, 1, 0, 1, 0, 0), (1, 0, 3, 1, -1, 0), (1, 1, 2, 1, 0, 0),
+        (2, 0, 2, 100 / 101, 0, 0), (2, 0, 3, 1 / 101, 0, 0), (2, 1, 3, 1, 0, 0), (3, 0, 0, 0.5, -1e4, 1),
+        (3, 0, 1, 0.5, -1e4, 0), (3, 1, 2, 0.5, 0, 0), (3, 1, 3, 0.5, 0, 1),
+    ]  # fmt: skip
+    solution = solver(MDP.from_table(rows, 1))
+    assert abs(solution.values).max() <= solution.error_bound < 1e-12
+
+
+def test_soft_values_end_in_an_absorbing_goal_with_one_action():
+    mdp = MDP.from_dense([[[0, 1], [0, 1]]] * 2, [[-1, -2], [0, 0]], 1, allowed=[[1, 1], [1, 0]])
+    np.testing.assert_allclose(dp.soft_value_iteration(mdp, 1).values, [np.logaddexp(-1, -2), 0], atol=1e-12)
+
+
+def test_visits_beyond_the_precision_are_refused():
+    """Against a drift of 0.7 to 0.3, the walk takes about 10^37 steps."""
+    successors = np.clip(np.arange(100)[:, None, None] + [-1, 1], 0, 99)
+    chances = np.broadcast_to([0.7, 0.3], successors.shape)
+    with pytest.raises(dp.ConvergenceError, match="last too long"):
+        dp.occupancy(MDP.from_sparse(successors, chances, 0, 1, terminated=np.arange(100) == 99), [0] * 100)

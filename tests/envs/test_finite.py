@@ -77,3 +77,8 @@ def test_a_table_that_does_not_fit_is_refused():
         rljax.evaluate(0, [0, 1], "CartPole-v1")
     with pytest.raises(rljax.FaultError, match="masked"):
         rljax.evaluate(0, [0] * 11, problems.gambler(10))
+
+
+def test_a_chance_below_float32s_resolution_is_kept():
+    mdp = MDP.from_dense([[[1 - 2e-8, 2e-8]], [[1e-12, 1 - 1e-12]]], 0, 0.9)
+    assert from_mdp(mdp).tables.moves.thresholds[::2].tolist() == [round(2**32 * (1 - 2e-8)), 0]

@@ -91,6 +91,27 @@ def gridworld_5x5(*, gamma: Real = 0.9) -> MDP:
     return mdp.with_layout(Layout((5, 5), _ARROWS))
 
 
+def cliff_walking(*, gamma: Real = 1.0) -> MDP:
+    """The shortest path runs along a cliff, and a fall costs 100 (Sutton & Barto 2018, example 6.6)."""
+    return gridworld(["." * 12] * 3 + ["S" + "C" * 10 + "G"], gamma=gamma)
+
+
+def windy_gridworld(*, gamma: Real = 1.0) -> MDP:
+    """Cross at -1 a move, while each column's wind blows upwards (Sutton & Barto 2018, example 6.5)."""
+    wind, cells = np.tile([0, 0, 0, 1, 1, 1, 2, 2, 1, 0], 7), "." * 30 + "S......G.." + "." * 30
+    row, column = np.divmod(_neighbours(np.zeros((7, 10), bool)), 10)
+    successors = np.maximum(row - wind[:, None], 0) * 10 + column
+    goal = np.arange(70) == cells.index("G")
+    mdp = MDP.from_sparse(successors[..., None], np.ones((70, 4, 1)), -1, gamma, terminated=goal, start=30)
+    return mdp.with_layout(Layout((7, 10), _ARROWS, cells))
+
+
+def dyna_maze(*, gamma: Real = 0.95) -> MDP:
+    """A maze that pays 1 at its goal, 14 moves away (Sutton & Barto 2018, example 8.1)."""
+    drawing = [".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."]
+    return gridworld(drawing, gamma=gamma, step_reward=0, goal_reward=1)
+
+
 def _read(drawing: str | Sequence[str]) -> np.ndarray:
     lines = drawing.splitlines() if isinstance(drawing, str) else drawing
     rows = [row for line in lines if (row := "".join("".join(line).split()).upper().replace("F", "."))]

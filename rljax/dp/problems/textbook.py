@@ -95,3 +95,19 @@ def simple_growth(
     return MDP.from_dense(
         ((output >= 0) & (output < outputs)) / outputs, rewards, gamma, allowed=stored <= stock
     )
+
+
+def random_walk(states: int = 5, left_reward: float = 0, *, gamma: Real = 1.0) -> MDP:
+    """Step left (0) or right (1) from the middle of a row, until off an end (Sutton & Barto, example 6.2).
+
+    Leaving on the right pays 1. The uniformly random policy makes it the random walk. Example 7.1 has 19
+    states, and a `left_reward` of -1.
+    """
+    states = check_count("states", states)
+    check_fits(2 * states)
+    reached = np.arange(states)[:, None, None] + np.array([[-1], [1]])
+    rewards = (reached == states) + (reached < 0) * check_real("left_reward", left_reward, -math.inf)
+    inside = reached.clip(0, states - 1)
+    return MDP.from_sparse(
+        inside, np.ones(reached.shape), rewards, gamma, terminated=inside != reached, start=states // 2
+    )

@@ -1,0 +1,1 @@
+"""Agents that keep one number for each state, or for each state and action."""

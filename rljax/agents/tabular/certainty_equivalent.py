@@ -1,0 +1,64 @@
+"""Planning on the model that the data suggest, as if it were true (Kumar & Varaiya 1986)."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Key
+
+from rljax import dp
+from rljax.agents.tabular.base import Control, Moment, TabularState
+from rljax.agents.tabular.table import Table, table_shape
+from rljax.clock import Clock, Time
+from rljax.config import count
+from rljax.dp.estimation import Tallies
+from rljax.faults import Faults
+from rljax.types import Memory, Metrics, Spec, Transition
+
+
+class CertaintyEquivalent(Control, kw_only=True):
+    """Tabular model-based control: it estimates an MDP from all that it has seen, and solves that.
+
+    An action that has not been tried is taken to be worth `initial_value`.
+    """
+
+    runs_per_group: ClassVar[int] = 8  # Planning takes as long as a group's slowest model.
+
+    plan_every: int = count(100)
+    """Environment steps between solves."""
+    max_successors: int | None = count(None)
+    """The most outcomes that one state and action can have; by default all, or 16 above 64 states."""
+
+    def init(self, key: Key[Array, ""], spec: Spec) -> TabularState:
+        states, _ = table_shape(spec, 0)
+        width = min(self.max_successors or (16 if states > 64 else states + 1), states + 1)
+        shape = table_shape(spec, 4 * (8 + 6 * width))  # With the solver's own arrays.
+        table = Table.full(shape, self.initial_value, counted=False)
+        return TabularState(table, Tallies.blank(*shape, width, masked=spec.masked), spec)
+
+    def model(self, state: TabularState) -> dp.MDP:
+        """Return the estimate so far."""
+        return state.notes.mdp(self.gamma, self.initial_value)
+
+    def update(self, state: TabularState, now: Moment) -> tuple[TabularState, Faults]:
+        tallies, fits = state.notes.add(now.step._replace(obs=now.state, next_obs=now.next_state))
+        return state.replace(notes=tallies), Faults(model_overflow=~fits)
+
+    def learn(
+        self,
+        state: TabularState,
+        key: Key[Array, ""],
+        block: Transition,
+        clock: Time,
+        *,
+        memory: Memory = None,
+    ) -> tuple[TabularState, Metrics]:
+        state, metrics = super().learn(state, key, block, clock)
+
+        def plan() -> Array:
+            q = dp.value_iteration(self.model(state)).action_values.astype(state.table.values.dtype)
+            return jnp.where(q == -jnp.inf, self.initial_value, q).astype(q.dtype)
+
+        due = Clock.at(clock).firings(self.plan_every, block.reward.size) > 0
+        values = jax.lax.cond(due, plan, lambda: state.table.values)
+        return state.replace(table=state.table.replace(values=values)), metrics
