@@ -12,7 +12,13 @@ import tyro
 from harness import describe_setup, header, measure, peer_python, pinned, row
 
 SEEDS, STEPS = 1000, 50_000
-CONTENDERS = {"sweep": "`sweep`", "train": "`vmap(train)`", "numba": "numba", "python": "Python loop"}
+CONTENDERS = {
+    "sweep": "`sweep`",
+    "train": "`vmap(train)`",
+    "numba": "numba",
+    "arrays": "Loop, NumPy",
+    "lists": "Loop, lists",
+}
 ONE_STEP = ("QLearning", "Sarsa", "ExpectedSarsa", "DoubleQLearning")
 
 
@@ -40,16 +46,19 @@ def main(only: str = "", repeats: int = 3) -> None:
     """
     describe_setup("jax", "gymnasium")
     works = itertools.product(("QLearning", "Sarsa"), ("CliffWalking-v1", "Taxi-v4"))
-    if works := [work for work in works if only.lower() in " ".join(work).lower()]:
-        header("Work", "Interface", "Steps/s", "× the loop", "Compile (s)", "Mean return")
-    for work in works:
+    if chosen := [work for work in works if only.lower() in " ".join(work).lower()]:
+        header("Million steps/s", *CONTENDERS.values(), "`sweep` × the loops", "Compile (s)", "Mean returns")
+    for work in chosen:
         timings = fastest(repeats, *((contender, *work, SEEDS, STEPS) for contender in CONTENDERS))
-        for title, label, timing in zip(
-            [", ".join(work), "", "", ""], CONTENDERS.values(), timings, strict=True
-        ):
-            rate = timing["steps_per_second"]
-            figures = f"{rate / 1e6:.3g}M", f"{rate / timings[-1]['steps_per_second']:.0f}"
-            row(title, label, *figures, f"{max(timing['compile_seconds'], 0):.1f}", f"{timing['score']:.0f}")
+        rates = [timing["steps_per_second"] / 1e6 for timing in timings]
+        scores = [timing["score"] for timing in timings]
+        row(
+            ", ".join(work),
+            *(f"{rate:.3g}" for rate in rates),
+            " / ".join(f"{rates[0] / rate:.0f}" for rate in rates[-2:]),
+            f"{timings[0]['compile_seconds']:.1f}",
+            f"{min(scores):.0f} to {max(scores):.0f}",
+        )
     if only.lower() in "size":
         sizes = list(itertools.product((1, 16), (50, 500_000)))
         header("ns a step", *(f"{seeds} × {states:,} states" for seeds, states in sizes))

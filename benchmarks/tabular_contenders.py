@@ -26,9 +26,8 @@ def timed(train: Callable[[], float], steps: int) -> dict[str, float]:
     return {"steps_per_second": steps / best, "compile_seconds": times[0] - best, "score": score}
 
 
-def python(agent: str, name: str, seeds: int, steps: int) -> dict[str, float]:
-    """Lists and `random` are about twice as quick here as NumPy. Two seeds are enough to give the rate."""
-    import gymnasium
+def lists(*work: Any) -> dict[str, float]:
+    """The quickest loop in plain Python."""
 
     def choose(row: list[float]) -> int:
         if random.random() < EPSILON:
@@ -36,16 +35,38 @@ def python(agent: str, name: str, seeds: int, steps: int) -> dict[str, float]:
         best = max(row)
         return random.choice([action for action, value in enumerate(row) if value == best])
 
+    return _loop(choose, np.ndarray.tolist, max, *work)
+
+
+def arrays(*work: Any) -> dict[str, float]:
+    """The loop as it is usually written, with the table in NumPy."""
+    rng = np.random.default_rng(0)
+
+    def choose(row: np.ndarray) -> int:
+        options = range(len(row)) if rng.random() < EPSILON else np.flatnonzero(row == row.max())
+        return int(options[rng.integers(len(options))])
+
+    return _loop(choose, np.asarray, np.ndarray.max, *work)
+
+
+def _loop(
+    choose: Any, as_table: Any, largest: Any, agent: str, name: str, seeds: int, steps: int
+) -> dict[str, float]:
+    """Two seeds are enough to give the rate."""
+    import gymnasium
+
     def train() -> float:
         env, returns = gymnasium.make(name), []
         for seed in range(2):
-            q = np.zeros((env.observation_space.n, env.action_space.n)).tolist()
+            q = as_table(np.zeros((env.observation_space.n, env.action_space.n)))
             state, total, action = env.reset(seed=seed)[0], 0.0, None
             for _ in range(steps):
                 action = choose(q[state]) if action is None else action
                 reached, reward, terminated, truncated, _ = env.step(action)
                 following = choose(q[reached]) if agent == "Sarsa" else None
-                later = 0 if terminated else max(q[reached]) if following is None else q[reached][following]
+                later = (
+                    0 if terminated else largest(q[reached]) if following is None else q[reached][following]
+                )
                 q[state][action] += ALPHA * (reward + GAMMA * later - q[state][action])
                 state, total, action = reached, total + reward, following
                 if terminated or truncated:

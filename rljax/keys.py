@@ -15,6 +15,7 @@ Seed = int | np.integer | np.ndarray | Array
 """An integer, a typed key or a raw key."""
 
 MAX_SEED = 2**32 - 1
+_TWIN_BITS = np.uint32(0x9E3779B9)
 
 T = TypeVar("T")
 
@@ -55,6 +56,16 @@ def key_at(key: Key[Array, ""], clock: Clock) -> Key[Array, ""]:
     return jax.random.wrap_key_data(
         data ^ jnp.resize(jnp.stack([clock.low, clock.high]), data.shape), impl=jax.random.key_impl(key)
     )
+
+
+def twin(key: Key[Array, ""]) -> Key[Array, ""]:
+    """Return a second key for the price of flipping bits. Unlike after a split, `key` stays usable."""
+    return jax.random.wrap_key_data(jax.random.key_data(key) ^ _TWIN_BITS, impl=jax.random.key_impl(key))
+
+
+def word(key: Key[Array, ""]) -> UInt32[Array, ""]:
+    """Draw 32 bits in a kernel of their own. Fused with a table look-up, the hash would not vectorise."""
+    return jax.lax.optimization_barrier(jax.random.bits(key, dtype=jnp.uint32))
 
 
 def uniform_below(bits: UInt32[Array, "*shape"], n: Int[ArrayLike, "..."]) -> Int[Array, "*shape"]:

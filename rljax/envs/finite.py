@@ -14,7 +14,7 @@ from rljax.dp.inputs import on_host
 from rljax.dp.policies import check_model
 from rljax.dp.transitions import array_module
 from rljax.envs.task import Task
-from rljax.keys import uniform_below
+from rljax.keys import uniform_below, word
 from rljax.spaces import Discrete
 from rljax.types import Mask, Spec
 
@@ -49,13 +49,16 @@ class Lotteries(struct.PyTreeNode):
 
     def draw(self, key: Key[Array, ""], lottery: Any) -> Index:
         bounds, thresholds = jnp.asarray(self.bounds), jnp.asarray(self.thresholds)
-        low, high, word = bounds[lottery], bounds[lottery + 1] - 1, jax.random.bits(key, dtype=jnp.uint32)
+        low, high = bounds[lottery], bounds[lottery + 1] - 1
+        if self.depth == 0:
+            return high
+        bits = word(key)
         if self.depth is None:
-            return low + uniform_below(word, high - low + 1)
+            return low + uniform_below(bits, high - low + 1)
 
         def halve(_: Any, ends: tuple[Index, Index]) -> tuple[Index, Index]:
             middle = ends[0] + (ends[1] - ends[0]) // 2
-            past = thresholds[middle] > word
+            past = thresholds[middle] > bits
             return jnp.where(past, ends[0], middle + 1), jnp.where(past, middle, ends[1])
 
         return jax.lax.fori_loop(0, self.depth, halve, (low, high), unroll=self.depth <= 3)[1]

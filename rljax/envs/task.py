@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Key
 from rljax import spaces
 from rljax.config import Settings, count
 from rljax.envs.protocol import Outcome, Situation, strongly_typed
+from rljax.keys import twin
 from rljax.spaces import Space, Spaces
 from rljax.types import Action, Mask, Obs, Spec
 
@@ -55,8 +56,8 @@ class Task(Settings, kw_only=True):
         return self._situation(self.start(key), jnp.zeros((), jnp.int32))
 
     def step(self, key: Key[Array, ""], state: Any, action: Action) -> tuple[Situation, Outcome]:
-        (inner, time), (step_key, reset_key) = state, (jax.random.fold_in(key, part) for part in (0, 1))
-        inner, reward, terminated = self.advance(step_key, inner, spaces.clip(self.action_space, action))
+        inner, time = state
+        inner, reward, terminated = self.advance(key, inner, spaces.clip(self.action_space, action))
         reached = self._situation(inner, time + 1)
         outcome = Outcome(
             reward=jnp.asarray(reward).astype(jnp.float32).reshape(()),
@@ -77,7 +78,7 @@ class Task(Settings, kw_only=True):
                 )
             return jnp.where(outcome.terminated | outcome.truncated, fresh, ongoing).astype(fresh.dtype)
 
-        return jax.tree.map(choose, self.reset(reset_key), reached), outcome
+        return jax.tree.map(choose, self.reset(twin(key)), reached), outcome
 
     def _situation(self, state: Any, time: Array) -> Situation:
         state = strongly_typed(state)

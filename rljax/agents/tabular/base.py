@@ -42,7 +42,9 @@ class Moment(NamedTuple):
 def draw(key: Key[Array, ""], probs: Float[Array, "*batch A"]) -> Int[Array, "*batch"]:
     """Sample with one random number a row, where `ops.sample` takes one an action. A row of NaN gives -1."""
     cumulative = jnp.cumsum(probs, -1)
-    threshold = jax.random.uniform(key, probs.shape[:-1], probs.dtype) * cumulative[..., -1]
+    # Fused with its neighbours, the hash would not vectorise.
+    uniform = jax.lax.optimization_barrier(jax.random.uniform(key, probs.shape[:-1], probs.dtype))
+    threshold = uniform * cumulative[..., -1]
     action = (cumulative <= threshold[..., None]).sum(-1, dtype=jnp.int32)
     return jnp.where(cumulative[..., -1] > 0, action, -1)
 

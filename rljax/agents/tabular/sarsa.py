@@ -1,8 +1,9 @@
 """On-policy temporal-difference control (Rummery & Niranjan 1994; van Seijen et al. 2009)."""
 
 import jax.numpy as jnp
+from jaxtyping import Array
 
-from rljax import ops
+from rljax import branching, ops
 from rljax.agents.tabular.base import Control, Moment, TabularState, draw
 from rljax.agents.tabular.credit import Bootstrapping, Visit
 
@@ -22,10 +23,13 @@ class Sarsa(Bootstrapping, Control, kw_only=True):
         )
         state = self.pass_back(state, now, target, ready=~step.first, ended=False)
 
+        def value_of_a_drawn_action(_: Array) -> Array:
+            next_q = state.table.row(now.next_state)
+            return ops.pick(next_q, draw(now.key, self.exploring(next_q, now.clock, step.next_allowed)))
+
         # No action follows the end of an episode. After a time-out, one is drawn as it would have been.
-        next_q = state.table.row(now.next_state)
-        next_action = draw(now.key, self.exploring(next_q, now.clock, step.next_allowed))
-        target = ops.td_target(step.reward, ops.pick(next_q, next_action), step.terminated, gamma=self.gamma)
+        q = branching.when(step.truncated, value_of_a_drawn_action, jnp.float32(0))
+        target = ops.td_target(step.reward, q, step.terminated, gamma=self.gamma)
         state = self.remember(state, now, Visit.of(now, step.action))
         return self.pass_back(state, now, target, ready=False, ended=step.ended)
 
