@@ -147,15 +147,31 @@ def sweep(agent: str, name: str, seeds: int, steps: int) -> dict[str, float]:
     )
 
 
-def train(agent: str, name: str, seeds: int, steps: int) -> dict[str, float]:
-    """A number for a name asks for a random model of that many states."""
+def _scattered(states: int) -> Any:
+    """A task with no table of its own, whose steps land all over the agent's."""
     import jax
 
     import rljax
 
-    env = rljax.envs.make(rljax.dp.problems.random_mdp(int(name)) if name.isdigit() else name)
-    if name.isdigit():
-        env = env.replace(time_limit=100)
+    class Scattered(rljax.envs.Task):
+        observation_space, action_space = rljax.spaces.Discrete(states), rljax.spaces.Discrete(4)
+
+        def start(self, key: Any) -> Any:
+            return jax.random.randint(key, (), 0, states)
+
+        def advance(self, key: Any, state: Any, action: Any) -> Any:
+            return (state * 1009 + action * 7919 + 1) % states, state % 3, False
+
+    return Scattered(time_limit=100)
+
+
+def train(agent: str, name: str, seeds: int, steps: int) -> dict[str, float]:
+    """A number for a name asks for a task with that many states."""
+    import jax
+
+    import rljax
+
+    env = _scattered(int(name)) if name.isdigit() else rljax.envs.make(name)
     program = jax.jit(
         jax.vmap(lambda seed, env: rljax.train(seed, _agent(agent), env, steps).metrics, (0, None))
     )

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
 
 from rljax.bandits.dice import Dice
-from rljax.bandits.kernels import stored
+from rljax.kernels import stored
 
 T = TypeVar("T")
 

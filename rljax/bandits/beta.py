@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, Int
 
 from rljax.bandits import axis
 from rljax.bandits.dice import Dice, to_normals, to_uniform
-from rljax.bandits.kernels import stored
+from rljax.kernels import stored
 
 Rows = Float[Array, "rows *runs"]
 

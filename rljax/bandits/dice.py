@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, Key, UInt32
 
-from rljax.bandits.kernels import stored
+from rljax.kernels import stored
 from rljax.keys import Seed, as_key, fast_key
 
 Word = UInt32[Array, "*shape"]

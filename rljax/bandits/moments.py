@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from rljax.bandits import axis
-from rljax.bandits.kernels import stored
+from rljax.kernels import stored
 
 
 class Moments(NamedTuple):

@@ -11,10 +11,10 @@ from jaxtyping import Array, ArrayLike, Int, Key
 from rljax.bandits import axis, inputs
 from rljax.bandits.curves import Measures
 from rljax.bandits.dice import Dice
-from rljax.bandits.kernels import in_one_kernel, stored
 from rljax.bandits.moments import Moments
 from rljax.bandits.policy import Policy, Pull, State
 from rljax.bandits.problems import Problem
+from rljax.kernels import in_one_kernel, stored
 from rljax.ops.statistics import Tally
 
 # Each purpose has a stream of its own, so with one key every policy meets the same problems and noise.

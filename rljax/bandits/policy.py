@@ -11,9 +11,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
-from rljax.bandits.kernels import in_one_kernel
 from rljax.clock import Clock
 from rljax.config import INT32_MAX, Settings, check_count, is_traced
+from rljax.kernels import in_one_kernel
 from rljax.keys import Seed, as_key
 from rljax.ops.statistics import Tally
 

@@ -13,9 +13,9 @@ from jaxtyping import Array, Float, Int
 
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
-from rljax.bandits.kernels import stored
 from rljax.bandits.policy import MAX_ARMS, Context
 from rljax.config import Real, Settings, check_switch, count, is_traced, real, static
+from rljax.kernels import stored
 from rljax.keys import drawing
 
 Arm = Int[Array, " runs"]

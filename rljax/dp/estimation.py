@@ -13,6 +13,7 @@ from rljax.config import Real, check_count, check_real, is_traced
 from rljax.dp import inputs
 from rljax.dp.model import MDP
 from rljax.dp.transitions import array_module
+from rljax.kernels import stored
 from rljax.ops.statistics import Tally
 from rljax.types import Transition
 
@@ -38,11 +39,11 @@ class Tallies(struct.PyTreeNode):
         """Count one transition between numbered states, and tell whether there was room for its outcome."""
         pair, outcome = (step.obs, step.action), jnp.where(step.terminated, _END, step.next_obs)
         # Slots fill from the front, so an outcome's own comes before any unused one.
-        usable = (self.outcomes[pair] == outcome) | (self.outcomes[pair] == _UNUSED)
+        usable = stored((self.outcomes[pair] == outcome) | (self.outcomes[pair] == _UNUSED))
         slot = *pair, jnp.where(usable.any(), usable.argmax(), len(usable))
 
         def added(tally: Tally, index: Any, term: Any) -> Tally:
-            entry = Tally(*(part[index] for part in tally)).add(term)
+            entry = stored(Tally(*(part[index] for part in tally)).add(term))
             return Tally(*(part.at[index].set(new) for part, new in zip(tally, entry, strict=True)))
 
         allowed = self.allowed

@@ -20,7 +20,7 @@ from rljax.faults import Faults
 from rljax.keys import drawing
 from rljax.loop import Run, evaluate
 from rljax.loop.metrics import Measure, Totals
-from rljax.loop.run import advance, start
+from rljax.loop.run import advance, checked, start
 
 Score = Callable[[Key[Array, ""], Run], Float[Array, ""]]
 
@@ -85,7 +85,7 @@ def _advance(runs: Run, shared: Shared, blocks: Int[Array, ""]) -> tuple[Run, To
 @partial(jax.jit, static_argnames=("episodes", "score"))
 def _finish(runs: Run, shared: Shared, episodes: int, score: Score | None) -> Final:
     def scored(run: Run, max_steps: int | None) -> tuple[Array, Array, Faults]:
-        run = run.replace(**shared._asdict())
+        run = checked(run.replace(**shared._asdict()))
         key = jax.random.fold_in(run.key, _EVALUATION_STREAM)
         if score is None:
             played = evaluate(key, run, episodes=episodes, max_steps=max_steps)

@@ -110,8 +110,13 @@ def advance(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
 
     zeros = jnp.zeros_like(like.vector)
     run, tally = jax.lax.fori_loop(0, blocks, body, (run, Tally(zeros, zeros)))
+    return run, like.replace(vector=tally.sums)
+
+
+def checked(run: Run) -> Run:
+    """Flag what has diverged. That reads all of it, and NaN stays, so once in a call is enough."""
     diverged = Faults(non_finite=has_non_finite(protocol.for_acting(run.agent, run.state)))
-    return run.replace(faults=run.faults | diverged), like.replace(vector=tally.sums)
+    return run.replace(faults=run.faults | diverged)
 
 
 @jax.jit  # So that asking for its shapes and calling it share one trace.

@@ -16,7 +16,7 @@ from rljax.keys import Seed, as_key
 from rljax.loop import budget
 from rljax.loop.metrics import Measure
 from rljax.loop.policy import check_single
-from rljax.loop.run import Run, advance, start
+from rljax.loop.run import Run, advance, checked, start
 
 
 def train(
@@ -88,7 +88,7 @@ def _resume(run: Run, windows: Int[Array, " reports"]) -> Run:
         return run, (totals, run.clock)
 
     run, (totals, clocks) = jax.lax.scan(window, run, windows)
-    return run.replace(metrics=totals.report(), report_clocks=clocks)
+    return checked(run).replace(metrics=totals.report(), report_clocks=clocks)
 
 
 def _resume_traced(run: Run, windows: Int[np.ndarray, " reports"]) -> Run:

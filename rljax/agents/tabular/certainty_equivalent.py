@@ -60,5 +60,10 @@ class CertaintyEquivalent(Control, kw_only=True):
             return jnp.where(q == -jnp.inf, self.initial_value, q).astype(q.dtype)
 
         due = Clock.at(clock).firings(self.plan_every, block.reward.size) > 0
-        values = jax.lax.cond(due, plan, lambda: state.table.values)
+
+        def plan_once(turn: Array, values: Array) -> Array:
+            return jax.lax.cond(turn == 0, plan, lambda: values)
+
+        # A bare cond would copy the table at every step, and XLA would move a bare plan out of the loop.
+        values = jax.lax.fori_loop(0, due.astype(jnp.int32), plan_once, state.table.values)
         return state.replace(table=state.table.replace(values=values)), metrics

@@ -10,6 +10,7 @@ from rljax import ops
 from rljax.agents.tabular.base import Control, Moment, Stepping, TabularState
 from rljax.agents.tabular.table import Index, Table
 from rljax.config import count
+from rljax.kernels import stored
 from rljax.keys import uniform_below
 from rljax.types import Mask, Spec
 
@@ -25,21 +26,19 @@ class Model(NamedTuple):
     """Each pair's latest outcome, and lists of what has been tried, to draw from in constant time."""
 
     outcomes: Outcome
-    known: Bool[Array, "S A"]
     states: Int[Array, " S"]
     state_count: Index
     actions: Int[Array, "S A"]
     action_counts: Int[Array, " S"]
 
     def record(self, state: Index, action: Index, outcome: Outcome) -> "Model":
-        tried, new = self.action_counts[state], ~self.known[state, action]
+        tried, new = stored((self.action_counts[state], (self.actions[state] != action).all()))
         return Model(
             jax.tree.map(lambda table, entry: table.at[state, action].set(entry), self.outcomes, outcome),
-            self.known.at[state, action].set(new | self.known[state, action]),
             # Writing just past a list's end does no harm unless the list then grows.
             self.states.at[self.state_count].set(state),
             self.state_count + (tried == 0),
-            self.actions.at[state, tried].set(action),
+            self.actions.at[state, tried].set(jnp.where(new, action, -1)),
             self.action_counts.at[state].set(tried + new),
         )
 
@@ -61,7 +60,7 @@ class DynaQ(Stepping, Control, kw_only=True):
         mask = jnp.zeros((*shape, actions), bool) if spec.masked else None
         outcomes = Outcome(jnp.zeros(shape, jnp.float32), whole, flags, mask)
         by_state = jnp.zeros(states, jnp.int32)
-        return TabularState(table, Model(outcomes, flags, by_state, jnp.int32(0), whole, by_state), spec)
+        return TabularState(table, Model(outcomes, by_state, jnp.int32(0), whole - 1, by_state), spec)
 
     def update(self, state: TabularState, now: Moment) -> TabularState:
         def q_learning(table: Table, state: Index, action: Index, outcome: Outcome) -> Table:

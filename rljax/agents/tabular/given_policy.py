@@ -17,7 +17,6 @@ from rljax.config import choice, is_traced, real
 from rljax.dp import inputs
 from rljax.faults import Faults
 from rljax.ops.arrays import masked
-from rljax.ops.updates import look_up
 from rljax.types import Mask, Obs, Spec
 
 GivenPolicy = Shaped[Array, "S ..."] | Callable[..., Any]
@@ -96,7 +95,7 @@ class Prediction(Tabular, kw_only=True):
         return state.table.row(state_index(state.spec, obs))
 
     def values(self, state: TabularState, obs: Obs, allowed: Mask = None) -> Float[Array, "*batch"]:
-        row = look_up(state.table.values, state_index(state.spec, obs))
+        row = state.table.row(state_index(state.spec, obs))
         return (
             row[..., 0]
             if self.predict == "v"

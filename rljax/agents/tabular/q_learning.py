@@ -8,7 +8,6 @@ from rljax import ops
 from rljax.agents.tabular.base import Control, Moment, Stepping, TabularState, draw
 from rljax.agents.tabular.credit import Bootstrapping, Visit
 from rljax.agents.tabular.table import state_index
-from rljax.ops.updates import look_up
 from rljax.types import Obs, Spec
 
 
@@ -53,7 +52,7 @@ class DoubleQLearning(Stepping, Control, kw_only=True):
         step, (coin_key, tie_key) = now.step, jax.random.split(now.key)
         own = jax.random.bernoulli(coin_key).astype(jnp.int32)
         best = draw(tie_key, ops.greedy(state.table.row(2 * now.next_state + own), step.next_allowed))
-        second_opinion = look_up(state.table.values, 2 * now.next_state + 1 - own, best)
+        second_opinion = ops.pick(state.table.row(2 * now.next_state + 1 - own), best)
         target = ops.td_target(step.reward, second_opinion, step.terminated, gamma=self.gamma)
         table = state.table.moved((2 * now.state + own, step.action), target, self.step_size(now.clock))
         return state.replace(table=table)

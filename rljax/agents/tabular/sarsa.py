@@ -23,8 +23,9 @@ class Sarsa(Bootstrapping, Control, kw_only=True):
         )
         state = self.pass_back(state, now, target, ready=~step.first, ended=False)
 
+        next_q = state.table.row(now.next_state)
+
         def value_of_a_drawn_action(_: Array) -> Array:
-            next_q = state.table.row(now.next_state)
             return ops.pick(next_q, draw(now.key, self.exploring(next_q, now.clock, step.next_allowed)))
 
         # No action follows the end of an episode. After a time-out, one is drawn as it would have been.

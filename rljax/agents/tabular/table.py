@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from rljax import placement, spaces
 from rljax.config import INT32_MAX, Real, is_traced
+from rljax.kernels import stored
 from rljax.ops.statistics import Tally
 from rljax.ops.updates import look_up, move_towards
 from rljax.spaces import Discrete
@@ -84,7 +85,7 @@ class Table(struct.PyTreeNode):
         return Table(start.sums, Tally.full(shape), start.lost) if counted else Table(start.sums, None, None)
 
     def row(self, state: Int[Array, "*batch"]) -> Float[Array, "*batch columns"]:
-        return look_up(self.values, state)
+        return stored(look_up(self.values, state))
 
     def moved(self, cell: Cell, target: Float[Array, ""], step_size: StepSize, weight: Any = 1.0) -> Self:
         """Move one estimate towards `target`, as `weight` visits would. With weight 0 nothing changes."""
@@ -95,7 +96,7 @@ class Table(struct.PyTreeNode):
         visits, estimate = _get((self.visits, Tally(self.values, self.lost)), cell)
         visits = visits.add(weight)
         estimate = estimate.add(weight * step_size.after(visits.sums) * (target - estimate.sums))
-        return _set(self, cell, self.replace(values=estimate.sums, visits=visits, lost=estimate.lost))
+        return _set(self, cell, stored(self.replace(values=estimate.sums, visits=visits, lost=estimate.lost)))
 
     def moved_along(
         self,
@@ -117,10 +118,13 @@ class Table(struct.PyTreeNode):
 
 
 def _get(tree: Any, cell: Cell) -> Any:
-    return jax.tree.map(lambda array: look_up(array, *cell), tree)
+    """Left to fuse into later kernels, a read might come after the write, so XLA would copy the table."""
+    return stored(jax.tree.map(lambda array: look_up(array, *cell), tree))
 
 
 def _set(tree: Any, cell: Cell, entries: Any) -> Any:
+    """Write twice, to stay a scatter. Single writes in a row fuse, and a read between them costs a copy."""
+    twice = tuple(jnp.stack([part, part]) for part in cell)
     return jax.tree.map(
-        lambda array, entry: array.at[cell].set(entry, wrap_negative_indices=False), tree, entries
+        lambda array, entry: array.at[twice].set(entry, wrap_negative_indices=False), tree, entries
     )

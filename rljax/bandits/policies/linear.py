@@ -7,9 +7,9 @@ from jaxtyping import Array, Float, Int
 
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
-from rljax.bandits.kernels import stored
 from rljax.bandits.policy import Context, Policy, Pull, State, averaged
 from rljax.config import Real, check_positive, check_switch, count, real, static
+from rljax.kernels import stored
 from rljax.ops.statistics import Tally
 
 

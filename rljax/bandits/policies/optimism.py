@@ -8,9 +8,9 @@ from jaxtyping import Array, Float, Int
 
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
-from rljax.bandits.kernels import stored
 from rljax.bandits.policy import Context, Policy, State
 from rljax.config import Real, real
+from rljax.kernels import stored
 
 _NEWTON_STEPS = 3  # From the starting bound, enough for float32.
 

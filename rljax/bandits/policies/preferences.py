@@ -8,9 +8,9 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
-from rljax.bandits.kernels import stored
 from rljax.bandits.policy import Context, Policy, Pull, State, averaged
 from rljax.config import Real, check_positive, check_switch, real, static
+from rljax.kernels import stored
 from rljax.ops.statistics import Tally
 from rljax.schedules import Rate, rate, value_at
 

@@ -5,9 +5,9 @@ from jaxtyping import Array, Int
 
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
-from rljax.bandits.kernels import stored
 from rljax.bandits.policy import Context, Policy, Pull, State, averaged
 from rljax.config import Real, real
+from rljax.kernels import stored
 from rljax.ops.statistics import Tally
 from rljax.schedules import Rate, rate, value_at
 

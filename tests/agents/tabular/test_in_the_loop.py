@@ -150,23 +150,21 @@ def test_what_a_table_cannot_do_is_refused(agent, env, complaint):
     ],
     ids=lambda agent: type(agent).__name__,
 )
-def test_a_step_does_not_touch_the_whole_table(agent):
-    """Inside the loop over steps, only an update in place may give an array as large as the table."""
-    env = envs.from_mdp(dp.problems.random_mdp(7919, 2, 1), 20)
-    program = jax.jit(jax.vmap(lambda seed: rljax.train(seed, agent, env, 100, reports=1).state))
-    text = program.lower(np.arange(3)).compile().as_text()
-    stepping = [
-        part
-        for part in text.split("\n\n")
-        if "_one_block" in part and not part.startswith(("%fused", "%wrapped", "ENTRY"))
-    ]
-    large = [
-        line
-        for part in stepping
-        for line in re.findall(r"(\S+) = \w+\[3,(?:7919|15838)\S* (?:copy|fusion)\(", part)
-    ]
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_step_does_not_touch_the_whole_table(agent, batched):
+    """Inside a loop, only an update in place may give an array as large as the table."""
+
+    def learnt(seed):
+        return rljax.train(
+            seed, agent, envs.from_mdp(dp.problems.random_mdp(7919, 2, 1), 20), 100, reports=1
+        ).state
+
+    program = jax.jit(jax.vmap(learnt) if batched else learnt)
+    text = program.lower(np.arange(3) if batched else 0).compile().as_text()
+    loops = [part for part in text.split("\n\n") if not part.startswith(("%fused", "%wrapped", "ENTRY"))]
+    large = re.findall(r"(\S+) = \w+\[(?:3,)?(?:7919|15838)\S* (?:copy|fusion)\(", "\n".join(loops))
     assert large
-    assert [name for name in large if "scatter" not in name] == []
+    assert [name for name in large if "scatter" not in name and "dynamic-update-slice" not in name] == []
 
 
 def test_new_settings_compile_nothing(compilations):
