@@ -69,7 +69,7 @@ def export(mdp: MDP, path: Path) -> None:
     rewards, end = mdp.rewards, mdp.num_states
     if terminated.any():
         rewards = np.vstack([rewards, np.where(np.arange(mdp.num_actions), -np.inf, 0)])
-        state, action, probability = np.append(state, end), np.append(action, 0), np.append(probability, 1)
-        next_state = np.append(np.where(terminated, end, next_state), end)
+        state, action, probability = np.r_[state, end], np.r_[action, 0], np.r_[probability, 1]
+        next_state = np.r_[np.where(terminated, end, next_state), end]
     pair = state * mdp.num_actions + action
     np.savez(path, pair=pair, next_state=next_state, probability=probability, rewards=rewards)

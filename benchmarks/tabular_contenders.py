@@ -166,15 +166,14 @@ def _scattered(states: int) -> Any:
 
 
 def train(agent: str, name: str, seeds: int, steps: int) -> dict[str, float]:
-    """A number for a name asks for a task with that many states."""
+    """A number for a name asks for a task with that many states, and the default settings."""
     import jax
 
     import rljax
 
     env = _scattered(int(name)) if name.isdigit() else rljax.envs.make(name)
-    program = jax.jit(
-        jax.vmap(lambda seed, env: rljax.train(seed, _agent(agent), env, steps).metrics, (0, None))
-    )
+    learner = getattr(rljax.agents, agent)() if name.isdigit() else _agent(agent)
+    program = jax.jit(jax.vmap(lambda seed, env: rljax.train(seed, learner, env, steps).metrics, (0, None)))
     return timed(lambda: _mean_return(jax.device_get(program(np.arange(seeds), env))), seeds * steps)
 
 

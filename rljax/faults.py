@@ -15,7 +15,7 @@ Flag = bool | Bool[Array, "*runs"]
 
 _MISUSE = {
     "no_legal_action": "A live state allowed no action. Allow one, or end the episode there.",
-    "illegal_action": "An action was masked or out of range. Choose among the allowed actions.",
+    "illegal_action": "An action was masked or out of range. Take allowed ones, by chances that sum to 1.",
     "bad_observation": "A discrete observation was out of range. Correct the observation space.",
     "episode_overflow": "An episode outlasted max_episode_steps. Raise that, or set a time limit.",
     "model_overflow": "A state and action had more outcomes than max_successors. Raise that.",

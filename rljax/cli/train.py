@@ -25,6 +25,10 @@ class Experiment:
     """Parameters of the environment, such as gravity=5."""
     bins: int | None = None
     """Cut each entry of a continuous observation into this many cells, for a tabular agent."""
+    low: list[float] | None = None
+    """With --bins, the lower edge of each entry; by default the observation space's."""
+    high: list[float] | None = None
+    """With --bins, the upper edges."""
     seeds: int = 8
     """Independent runs, numbered from 0."""
     steps: int | None = None
@@ -53,10 +57,12 @@ def run(words: list[str]) -> int:
     job = parsed["experiment"]
     env_id = check_name("environment", job.env, envs.names())
     picture = pictures.destination(job.plot, f"{name}-{env_id}")
+    if job.bins is None and (job.low or job.high):
+        raise ValueError("--low and --high are the edges of a grid. Pass --bins too.")
     env = envs.make(env_id, **job.env_params)
     results = sweep(
         parsed["agent"],
-        env if job.bins is None else envs.Discretised(env, job.bins),
+        env if job.bins is None else envs.Discretised(env, job.bins, job.low, job.high),
         seeds=job.seeds,
         steps=budget if job.steps is None else job.steps,
         reports=job.reports,

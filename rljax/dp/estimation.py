@@ -133,14 +133,18 @@ def _as_block(state: Any, action: Any, reward: Any, next_state: Any, terminated:
         state, action, reward, next_state, terminated = (
             state.obs, state.action, state.reward, state.next_obs, state.terminated
         )  # fmt: skip
-    shape = inputs.numbers("reward", reward).shape
+        if not hasattr(state, "shape"):
+            raise TypeError(
+                "These observations have several parts. Number them first, as np.ravel_multi_index does."
+            )
+    shape = inputs.numbers("state", state).shape
     if not np.prod(shape):
         raise ValueError("The log has no transitions.")
 
     def column(name: str, given: Any) -> np.ndarray:
         array = inputs.numbers(name, given)
         return np.broadcast_to(
-            inputs.shaped(name, array, as_reward=shape) if array.ndim else array, shape
+            inputs.shaped(name, array, transitions=shape) if array.ndim else array, shape
         ).ravel()
 
     ends, rewards = inputs.flags("terminated", column("terminated", terminated)), column("reward", reward)

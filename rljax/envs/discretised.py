@@ -76,7 +76,7 @@ class Discretised(Settings):
             entry = unfit[0]
             raise ValueError(
                 f"Entry {entry} of the observation runs from {low[entry]:g} to {high[entry]:g}. "
-                "Pass a finite low= and a larger high=."
+                "Pass a finite low and a larger high."
             )
         if math.prod(bins.tolist()) > INT32_MAX:
             raise ValueError(

@@ -35,17 +35,23 @@ def move_towards(
 ) -> Float[Array, "*shape"]:
     """table[index] ← table[index] + α (target - table[index]). A return as target gives Monte Carlo."""
     table = floats(table)
-    if len(index) != table.ndim or any(np.ndim(part) for part in (*index, target)):
-        raise ValueError(
-            f"An update takes one target and one entry of the table {table.shape}. Scan over many."
-        )
+    index = _one_entry(table, index, target)
     old = look_up(table, *index)
     new = old + check_real("learning_rate", learning_rate) * (target - old)
     return table.at[index].set(new.astype(table.dtype), mode="clip", wrap_negative_indices=False)
 
 
+def _one_entry(table: Array, index: Any, *numbers: Real) -> tuple[Index, ...]:
+    index = tuple(index) if isinstance(index, tuple | list) else (index,)
+    if len(index) != table.ndim or any(np.ndim(part) for part in (*index, *numbers)):
+        raise ValueError(
+            f"An update takes one entry of the table {table.shape}, and one target. Scan over many."
+        )
+    return index
+
+
 def _next(table: Any, next_state: Index, terminated: Any, *action: Index) -> Array:
-    """After termination the next state may be anything."""
+    """After termination the next state may be any number."""
     xp = jnp if is_traced((next_state, terminated, action)) else np
     return look_up(table, *(xp.where(terminated, 0, part) for part in (next_state, *action)))
 
@@ -116,6 +122,7 @@ def trace_update(
 ) -> Float[Array, "*shape"]:
     """Fade an eligibility trace by `decay`, usually γλ, and add a visit. Then table ← table + α δ trace."""
     trace = decay * floats(trace)
+    index = _one_entry(trace, index, weight)
     before = look_up(trace, *index)
     visited = (0 * before if replacing else before) + weight
     return trace.at[index].set(visited, mode="clip", wrap_negative_indices=False)

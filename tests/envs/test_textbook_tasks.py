@@ -63,7 +63,7 @@ def test_an_observation_is_cut_into_cells():
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        (("CartPole-v1",), "Entry 1 .* Pass a finite low="),
+        (("CartPole-v1",), "Entry 1 .* Pass a finite low"),
         (("MountainCar-v0", [2, 3, 4]), "one number or 2"),
         (("MountainCar-v0", 2.5), "whole number"),
         (("CartPole-v1", 1000, -1, 1), "too many cells"),

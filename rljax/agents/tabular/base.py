@@ -104,19 +104,24 @@ class Tabular(Settings, kw_only=True):
             raise ValueError(
                 f"block must have the axes [unroll, {self.num_envs}], not {jnp.shape(block.reward)}."
             )
-        clock = Clock.at(clock)
+        # With JAX's 64-bit mode on, a vmapped setting would otherwise widen the table.
+        clock, agent = Clock.at(clock), jax.tree.map(_in_float32, self)
 
         def learn_one(state: TabularState, numbered: tuple[Index, Transition]) -> tuple[TabularState, Faults]:
             number, step = numbered
             here, there = (state_index(state.spec, obs) for obs in (step.obs, step.next_obs))
             time, stream = clock.after(number), number % self.num_envs
             now = Moment(step, here, jnp.where(step.terminated, 0, there), stream, key_at(key, time), time)
-            result = self.update(state, now)
+            result = agent.update(state, now)
             return result if isinstance(result, tuple) else (result, Faults())
 
         steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), block)
         state, faults = _in_order(learn_one, state, steps)
         return state, {"faults": faults}
+
+
+def _in_float32(setting: Any) -> Any:
+    return setting.astype(jnp.float32) if getattr(setting, "dtype", bool) == jnp.float64 else setting
 
 
 def _in_order(learn_one: Callable[..., tuple[T, Faults]], state: T, steps: Transition) -> tuple[T, Faults]:

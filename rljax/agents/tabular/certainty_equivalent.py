@@ -13,7 +13,7 @@ from rljax.clock import Clock, Time
 from rljax.config import count
 from rljax.dp.estimation import Tallies
 from rljax.faults import Faults
-from rljax.types import Memory, Metrics, Spec, Transition
+from rljax.types import Mean, Memory, Metrics, Spec, Transition
 
 
 class CertaintyEquivalent(Control, kw_only=True):
@@ -55,15 +55,18 @@ class CertaintyEquivalent(Control, kw_only=True):
     ) -> tuple[TabularState, Metrics]:
         state, metrics = super().learn(state, key, block, clock)
 
-        def plan() -> Array:
-            q = dp.value_iteration(self.model(state)).action_values.astype(state.table.values.dtype)
-            return jnp.where(q == -jnp.inf, self.initial_value, q).astype(q.dtype)
+        def plan() -> tuple[Array, Array]:
+            mdp = self.model(state)
+            solution = dp.value_iteration(mdp)
+            residual = abs(dp.bellman_optimality(mdp, solution.values) - solution.values).max()
+            q = jnp.where(mdp.allowed, solution.action_values, self.initial_value)
+            return q.astype(jnp.float32), residual.astype(jnp.float32)
 
-        due = Clock.at(clock).firings(self.plan_every, block.reward.size) > 0
-
-        def plan_once(turn: Array, values: Array) -> Array:
-            return jax.lax.cond(turn == 0, plan, lambda: values)
+        def plan_once(turn: Array, unchanged: tuple[Array, Array]) -> tuple[Array, Array]:
+            return jax.lax.cond(turn == 0, plan, lambda: unchanged)
 
         # A bare cond would copy the table at every step, and XLA would move a bare plan out of the loop.
-        values = jax.lax.fori_loop(0, due.astype(jnp.int32), plan_once, state.table.values)
+        due = jnp.minimum(Clock.at(clock).firings(self.plan_every, block.reward.size), 1)
+        values, residual = jax.lax.fori_loop(0, due, plan_once, (state.table.values, jnp.float32(0)))
+        metrics["bellman_residual"] = Mean(residual, due)
         return state.replace(table=state.table.replace(values=values)), metrics

@@ -56,6 +56,8 @@ class Bootstrapping(Stepping, kw_only=True):
         super().__post_init__()
         if self.n_step > 1 and self.lam is not None:
             raise ValueError("n_step and lam are two ways to look ahead. Give only one of them.")
+        if self.trace != "accumulating" and self.lam is None:
+            raise ValueError("There is no trace without lam. Pass that too.")
 
     def init(self, key: Key[Array, ""], spec: Spec, *, by_action: bool = True) -> TabularState:
         traces = 0 if self.lam is None else self.num_envs

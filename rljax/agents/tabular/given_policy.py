@@ -1,5 +1,6 @@
 """Prediction: acting by a given policy, and reading the values that are learnt for it."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -28,6 +29,10 @@ def _check_policy(name: str, policy: Any) -> Any:
     if hasattr(policy, "table"):
         policy = policy.table()
     if callable(policy):
+        try:
+            inspect.signature(policy).bind(None)
+        except TypeError:
+            raise TypeError(f"As a function, {name} must take an observation alone, and no key.") from None
         return jax.tree_util.Partial(policy) if jax.tree_util.all_leaves([policy]) else policy
     table = inputs.numbers(name, policy)
     if not table.ndim or table.ndim > 2:
@@ -51,7 +56,11 @@ def _chances(
     if policy is None:
         chosen = jnp.ones((*state.shape, actions), jnp.float32)
     elif callable(policy):
-        flat = jax.tree.map(lambda _, part: jnp.ravel(jnp.asarray(part)), spec.observation_space, obs)
+        space = spec.observation_space
+        obs = tuple(obs) if isinstance(space, tuple) else obs
+        flat = jax.tree.map(
+            lambda _, part: jnp.broadcast_to(jnp.asarray(part), state.shape).ravel(), space, obs
+        )
         chosen = jax.vmap(lambda one: jnp.asarray(policy(one)))(flat)
         chosen = chosen.reshape(state.shape + chosen.shape[1:])
     else:
@@ -65,7 +74,11 @@ def _chances(
         raise ValueError(
             f"{name} must give an action or {actions} probabilities, not {chosen.shape[state.ndim :]}."
         )
-    weights = jnp.maximum(masked(chosen.astype(jnp.float32), allowed), 0)
+    chosen = chosen.astype(jnp.float32)
+    if callable(policy):  # Only now can its numbers be seen. NaN makes the action a fault.
+        sound = (chosen >= 0).all(-1) & inputs.sums_to_one(chosen.sum(-1), actions)
+        chosen = jnp.where(sound[..., None], chosen, jnp.nan)
+    weights = jnp.maximum(masked(chosen, allowed), 0)
     return weights / weights.sum(-1, keepdims=True)
 
 

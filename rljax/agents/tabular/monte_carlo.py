@@ -11,7 +11,7 @@ from rljax.agents.tabular.base import Control, Moment, Stepping, TabularState
 from rljax.agents.tabular.credit import Visit
 from rljax.agents.tabular.given_policy import Prediction
 from rljax.agents.tabular.table import Table
-from rljax.config import Real, check_switch, choice, count, static
+from rljax.config import Real, check_switch, choice, count, is_traced, static
 from rljax.faults import Faults
 from rljax.types import Spec
 
@@ -36,6 +36,17 @@ class MonteCarlo(Stepping, kw_only=True):
     """Off policy, whether importance ratios weigh the average, or scale each return."""
     max_episode_steps: int | None = count(None, high=10**7)
     """The longest episode to make room for; by default the environment's time limit."""
+
+    def check_weighting(self, off_policy: bool) -> None:
+        """A product of ratios has no bound, so a step in proportion to it would diverge."""
+        averages = self.learning_rate is None and (
+            self.decay is None or (not is_traced(self.decay) and self.decay == 1)
+        )
+        if off_policy and self.importance == "weighted" and not averages:
+            raise ValueError(
+                "Weighted importance sampling is an average, so it takes no learning_rate or decay. "
+                "Leave them out, or pass importance='ordinary'."
+            )
 
     def blank_state(self, spec: Spec, by_action: bool) -> TabularState:
         table, longest = (
@@ -103,6 +114,10 @@ class MonteCarloPrediction(MonteCarlo, Prediction, kw_only=True):
     V(s), or Q(s, a), is the average of the returns that followed it, or steps towards each.
     """
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_weighting(self.behaviour is not None)
+
     def init(self, key: Key[Array, ""], spec: Spec) -> TabularState:
         return self.blank_state(spec, by_action=self.predict == "q")
 
@@ -117,6 +132,10 @@ class MonteCarloControl(MonteCarlo, Control, kw_only=True):
 
     off_policy: bool = static(False, check_switch)
     """Whether to learn the greedy policy's values, by importance sampling, and not the exploring policy's."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_weighting(self.off_policy)
 
     def init(self, key: Key[Array, ""], spec: Spec) -> TabularState:
         return self.blank_state(spec, by_action=True)

@@ -46,6 +46,7 @@ def table_shape(spec: Spec, bytes_per_pair: int) -> tuple[int, int]:
 def state_index(spec: Spec, obs: Obs) -> Int[Array, "*batch"]:
     """Number an observation, with the last of its parts changing fastest. One out of range gets -1."""
     space = spec.observation_space
+    obs = tuple(obs) if isinstance(space, tuple) and isinstance(obs, list) else obs
     structure: Any = jax.tree.structure(space)
     parts = structure.flatten_up_to(obs)
     if not is_traced(parts):
@@ -66,10 +67,12 @@ class StepSize(NamedTuple):
     decay: Real | None
 
     def after(self, visits: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        if self.decay is None:
+            raise ValueError("This state counts visits, so its agent needs a decay, or no learning_rate.")
         visits = jnp.where(visits > 0, visits, 1)
         if isinstance(self.decay, int):
             return self.rate / visits**self.decay
-        return self.rate * jnp.exp(-self.decay * jnp.log(visits))  # type: ignore[operator]  # A power is slow.
+        return self.rate * jnp.exp(-self.decay * jnp.log(visits))  # A power is slow.
 
 
 class Table(struct.PyTreeNode):
@@ -95,7 +98,9 @@ class Table(struct.PyTreeNode):
             return self.replace(values=move_towards(self.values, cell, target, step_size.rate * weight))
         visits, estimate = _get((self.visits, Tally(self.values, self.lost)), cell)
         visits = visits.add(weight)
-        estimate = estimate.add(weight * step_size.after(visits.sums) * (target - estimate.sums))
+        estimate = estimate.add(
+            jnp.minimum(weight * step_size.after(visits.sums), 1) * (target - estimate.sums)
+        )
         return _set(self, cell, stored(self.replace(values=estimate.sums, visits=visits, lost=estimate.lost)))
 
     def moved_along(

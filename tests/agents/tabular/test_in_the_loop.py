@@ -47,7 +47,8 @@ def test_the_contract(agent):
 
 @every_agent
 def test_a_time_out_bootstraps_from_the_state_before_the_reset(agent):
-    agent = agent.replace(gamma=0.9, **{"learning_rate": 0.2} if hasattr(agent, "learning_rate") else {})
+    agent = agent.replace(gamma=0.9, **{"importance": "ordinary"} if hasattr(agent, "importance") else {})
+    agent = agent.replace(learning_rate=0.2) if hasattr(agent, "learning_rate") else agent
     run = rljax.train(0, agent, Settle(time_limit=2), 6000)
     assert_allclose(agent.values(run.state, [0, 1]), [9, 10], atol=0.01)
 
@@ -73,13 +74,18 @@ def test_control_finds_the_best_policy(agent):
 @pytest.mark.parametrize("predict", ["v", "q"])
 @pytest.mark.parametrize(
     "agent",
-    [TDPrediction(), TDPrediction(n_step=3), TDPrediction(lam=0.6), MonteCarloPrediction(visits="every")],
+    [
+        TDPrediction(),
+        TDPrediction(n_step=3),
+        TDPrediction(lam=0.6),
+        MonteCarloPrediction(visits="every", decay=1),
+    ],
     ids=["TD(0)", "n-step", "trace", "Monte Carlo"],
 )
 def test_off_policy_prediction_finds_the_exact_values(agent, predict):
     mdp, policy = dp.problems.random_walk(3, -1, gamma=0.9), np.array([[0.3, 0.7], [0.6, 0.4], [0.2, 0.8]])
     agent = agent.replace(
-        gamma=0.9, policy=policy, behaviour=np.full((3, 2), 0.5), predict=predict, decay=0.9
+        gamma=0.9, policy=policy, behaviour=np.full((3, 2), 0.5), predict=predict, decay=agent.decay or 0.9
     )
     state = rljax.train(0, agent, envs.from_mdp(mdp, 200), 300_000).state
     values = dp.evaluate_policy(mdp, policy)
@@ -127,6 +133,13 @@ def test_a_plan_from_a_log_keeps_to_what_was_tried():
         (lambda: MonteCarloControl(max_episode_steps=3), "CliffWalking", "outlasted max_episode_steps"),
         (lambda: CertaintyEquivalent(max_successors=2), "FrozenLake-v1", "more outcomes than max_successors"),
         (lambda: TDPrediction(policy=[[0.5, 0.4]] * 5), "RandomWalk", "sum to 1, .* in state 0"),
+        (
+            lambda: MonteCarloControl(off_policy=True, learning_rate=0.1),
+            "RandomWalk",
+            "importance='ordinary'",
+        ),
+        (lambda: MonteCarloPrediction(behaviour=[1] * 5, decay=0.6), "RandomWalk", "importance='ordinary'"),
+        (lambda: TDPrediction(policy=lambda _: jnp.array([2.0, -1])), "RandomWalk", "chances that sum to 1"),
         (lambda: TDPrediction(policy=[0, 1]), "RandomWalk", "covers 2 states, but the environment has 5"),
         (lambda: TDPrediction(policy=[2] * 5), "RandomWalk", "out of range"),
         (lambda: TDPrediction(behaviour=[1] * 5), "RandomWalk", "behaviour never takes"),
@@ -194,6 +207,7 @@ def test_a_wide_sweep_scores_each_seed_as_a_narrow_one_does():
     "command",
     [
         "q-learning --env MountainCar-v0 --bins 8 --learning-rate 0.5 --by-episode 3",
+        "sarsa --env MountainCar-v0 --bins 4 --low -1 -0.05 --high 0.5 0.05",
         "td_prediction --env RandomWalk --env-params states=3 --policy 1 1 1 --predict q",
     ],
 )
@@ -208,3 +222,22 @@ def test_tuple_observations_have_a_row_each():
     state = rljax.train(0, agent, "Blackjack", 100_000).state
     q = agent.action_values(state, (jnp.array([20, 11]), jnp.array([6, 6]), jnp.array([0, 0])))
     assert q.argmax(1).tolist() == [0, 1]
+    predictor = TDPrediction(policy=lambda obs: obs[0] < 20)
+    fresh = predictor.init(jax.random.key(0), envs.Blackjack().spec)
+    assert predictor.probabilities(fresh, [np.array([19, 20]), 2, 1]).tolist() == [[0, 1], [1, 0]]
+
+
+def test_settings_can_be_vmapped_in_64_bit_mode():
+    def learnt(x):
+        return rljax.train(0, Sarsa(lam=x, gamma=x), "RandomWalk", 200).state.table.values
+
+    with jax.enable_x64(True):
+        assert_allclose(jax.vmap(learnt)(jnp.array([0.5, 0.9]))[1], learnt(0.9), atol=1e-5)
+
+
+def test_a_plan_with_unbounded_values_shows_in_the_metrics():
+    def residual(gamma):
+        run = rljax.train(0, CertaintyEquivalent(gamma=gamma), Loop(), 200, reports=1)
+        return run.metrics["bellman_residual"]
+
+    assert_allclose([residual(0.9), residual(1)], [[0], [1]], atol=1e-5)

@@ -291,7 +291,9 @@ def test_the_single_updates():
         (ops.move_towards(q, (0, 1), 10, 0.5), 10),
     ]:
         assert_allclose(updated, [[1, (2 + target) / 2], [5, 3]], rtol=1e-6)
-    assert_allclose(ops.trace_update([1, 2], (0,), 0.5), [1.5, 1])
+    assert_allclose(ops.trace_update([1, 2], 0, 0.5), [1.5, 1])
+    with pytest.raises(ValueError, match="one entry"):
+        ops.trace_update(q, (0,), 0.5)
     assert_allclose(ops.trace_update([4, 2], (0,), 0.5, replacing=True), [1, 1])
 
 
