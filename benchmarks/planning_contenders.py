@@ -74,7 +74,7 @@ def mdpax(folder: Path, name: str, method: str) -> dict[str, float]:
     jax.config.update("jax_enable_x64", True)
     matrix, rewards = load(folder)
     counts = np.diff(matrix.indptr)
-    if counts.max() * len(counts) > 20 * matrix.nnz:
+    if int(counts.max()) * len(counts) > 20 * matrix.nnz:
         return {}  # Every pair gets as many random events as the widest one.
     used = np.arange(counts.max()) < counts[:, None]
     successors, chances = np.zeros(used.shape, np.int32), np.zeros(used.shape)
