@@ -31,12 +31,12 @@ def hub(states: int) -> MDP:
     return MDP.from_rows(*columns, gamma=GAMMA)
 
 
-def queue(length: int, rates: int) -> MDP:
-    """Choose how fast to serve a queue, paying for the effort and for those who wait."""
+def queue(length: int, rates: int, group: int = 1) -> MDP:
+    """Choose how fast to serve a queue, paying for the effort and for those who wait, in groups."""
     waiting, rate = np.indices((length, rates))
     served = 0.2 + 0.4 * rate / (rates - 1)
-    successors = np.clip(waiting[..., None] + [1, -1, 0], 0, length - 1)
-    chances = np.stack([np.full_like(served, 0.35), served, 0.65 - served], -1)
+    successors = np.clip(waiting[..., None] + [group, -1, 0], 0, length - 1)
+    chances = np.stack([np.full_like(served, 0.35 / group), served, 1 - 0.35 / group - served], -1)
     return MDP.from_sparse(successors, chances, -waiting / 20 - 5 * served**2, GAMMA)
 
 
@@ -52,6 +52,7 @@ MODELS = {
     "Forest, 1,000,000 × 2": lambda: problems.forest(1_000_000, gamma=GAMMA),
     "Growth, dense, 301 × 101": lambda: problems.simple_growth(200, 100, gamma=GAMMA),
     "Random sparse, 5000 × 8 × 50": lambda: problems.random_mdp(5000, 8, 50),
+    "Queue in sixes, 20,000 × 6 × 3": lambda: queue(20_000, 6, 6),
     "FrozenLake, 64 × 4": lambda: MDP.from_gymnasium("FrozenLake8x8-v1", GAMMA),
 }
 VALUE_ITERATION = {"Random sparse, 10,000 × 8 × 5": lambda: problems.random_mdp(10_000, 8, 5)}

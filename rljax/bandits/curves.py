@@ -63,7 +63,7 @@ def summary(results: Named) -> str:
             for measure, error, scale in zip(Measures._fields, curves.stderr, (1, 100, 1), strict=True)
         ]
         rows.append([name, _last_window(curves), *cells])
-    return aligned(rows, left=True)
+    return aligned(rows, left=True, gap=3)
 
 
 def plot(results: Named, path: Path = None, *, title: str | None = None) -> "Figure":

@@ -109,11 +109,9 @@ class Prediction(Tabular, kw_only=True):
 
     def values(self, state: TabularState, obs: Obs, allowed: Mask = None) -> Float[Array, "*batch"]:
         row = state.table.row(state_index(state.spec, obs))
-        return (
-            row[..., 0]
-            if self.predict == "v"
-            else (self.probabilities(state, obs, allowed=allowed) * row).sum(-1)
-        )
+        if self.predict == "v":
+            return row[..., 0]
+        return (self.probabilities(state, obs, allowed=allowed) * row).sum(-1)
 
     def visit(self, state: TabularState, now: Moment) -> tuple[Visit, Faults]:
         """Describe a step. An action's value assumes that action, so its own ratio does not count."""
@@ -125,9 +123,8 @@ class Prediction(Tabular, kw_only=True):
             )
             ratio = ops.pick(target, step.action) / ops.pick(behaviour, step.action)
             faults = Faults(uncovered_action=((target > 0) & (behaviour == 0)).any())
-        return Visit.of(now, 0, ratio, ratio) if self.predict == "v" else Visit.of(
-            now, step.action, ratio
-        ), faults
+        column, weight = (0, ratio) if self.predict == "v" else (step.action, 1)
+        return Visit.of(now, column, ratio, weight), faults
 
     def target(self, state: TabularState, now: Moment) -> Float[Array, ""]:
         """r + γ V(s')."""
