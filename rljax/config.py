@@ -6,11 +6,13 @@ import inspect
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, Self, dataclass_transform
+from typing import Any, Self, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
+
+T = TypeVar("T")
 
 Real = float | Float[Array, ""]
 Check = Callable[[str, Any], Any]
@@ -24,6 +26,17 @@ _STATIC_TYPES = (int, bool, str, "int", "bool", "str")
 def is_traced(tree: Any) -> bool:
     """Tell whether any leaf is unknown because a JAX transformation is running."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def in_float32(settings: T) -> T:
+    """Give real leaves one type, so that a Python float, a float64 and a float32 share a program."""
+
+    def cast(leaf: Any) -> Any:
+        if isinstance(leaf, float):
+            return np.float32(leaf)
+        return leaf.astype(np.float32) if is_traced(leaf) and leaf.dtype.kind == "f" else leaf
+
+    return jax.tree.map(cast, settings)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
@@ -77,6 +90,7 @@ def check_real(name: str, value: Any, low: float = 0, high: float = math.inf, *,
     return number
 
 
+check_finite = partial(check_real, low=-math.inf)
 check_fraction = partial(check_real, high=1)
 check_positive = partial(check_real, above=True)
 

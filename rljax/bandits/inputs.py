@@ -1,25 +1,19 @@
 """Taking in arrays as people give them. Values are checked when concrete, and shapes always."""
 
 import math
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from rljax.config import check_real, is_traced
-
-T = TypeVar("T")
+from rljax.config import is_traced
 
 Bounds = tuple[float, float]
 
 FINITE: Bounds = (-float(np.finfo(np.float32).max), float(np.finfo(np.float32).max))
 UNIT: Bounds = (0, 1)
 NOT_NEGATIVE: Bounds = (0, FINITE[1])
-
-check_number = partial(check_real, low=-math.inf)
 
 
 def within(values: Any, bounds: Bounds) -> Any:
@@ -70,14 +64,3 @@ def check_table(
         shapes = " or ".join(f"[{layout}]" if layout else "one number" for layout in layouts)
         raise ValueError(f"{name} must be {shapes}, and not empty, but got shape {array.shape}.")
     return array
-
-
-def in_float32(settings: T) -> T:
-    """Give real leaves one type, so that a Python float, a float64 and a float32 share a program."""
-
-    def cast(leaf: Any) -> Any:
-        if isinstance(leaf, float):
-            return np.float32(leaf)
-        return leaf.astype(np.float32) if is_traced(leaf) and leaf.dtype.kind == "f" else leaf
-
-    return jax.tree.map(cast, settings)

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
 from rljax.clock import Clock
-from rljax.config import INT32_MAX, Settings, check_count, is_traced
+from rljax.config import INT32_MAX, Settings, check_count, in_float32, is_traced
 from rljax.kernels import in_one_kernel
 from rljax.keys import Seed, as_key
 from rljax.ops.statistics import Tally
@@ -152,12 +152,12 @@ def _is_arm(arm: Any, state: State) -> Any:
 
 @jax.jit
 def _select(policy: Policy, state: State, key: Array, context: Context) -> Int[Array, ""]:
-    return in_one_kernel(lambda: inputs.in_float32(policy).choose(state, Dice.of(key), context))
+    return in_one_kernel(lambda: in_float32(policy).choose(state, Dice.of(key), context))
 
 
 @jax.jit
 def _update(policy: Policy, state: State, pulls: Pull) -> State:
-    learn = inputs.in_float32(policy).learn
+    learn = in_float32(policy).learn
     checks = [_is_arm(pulls.arm, state), inputs.within(pulls.reward, policy.reward_bounds)]
     if pulls.context is not None:
         checks.append(jnp.isfinite(pulls.context))

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
 from rljax.bandits.policy import MAX_ARMS, Context
-from rljax.config import Real, Settings, check_switch, count, is_traced, real, static
+from rljax.config import Real, Settings, check_finite, check_switch, count, is_traced, real, static
 from rljax.kernels import stored
 from rljax.keys import drawing
 
@@ -163,7 +163,7 @@ class Testbed(Problem):
     __test__ = False  # pytest would take it for a test, by its name.
 
     arms: int = count(10, high=MAX_ARMS)
-    mean: Real = real(0.0, inputs.check_number)
+    mean: Real = real(0.0, check_finite)
     """The centre of the arms' means."""
     spread: Real = real(1.0)
     """The standard deviation of the arms' means."""

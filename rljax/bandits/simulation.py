@@ -14,7 +14,7 @@ from rljax.bandits.play import Study, start
 from rljax.bandits.policies.foreign import as_policy
 from rljax.bandits.policy import Policy
 from rljax.bandits.problems import Problem
-from rljax.config import check_count
+from rljax.config import check_count, in_float32
 from rljax.keys import Seed, as_key
 
 DEFAULT_RUNS = 1000
@@ -48,7 +48,7 @@ def simulate(
     reports = steps if reports is None else min(check_count("reports", reports), steps)
     bandit = bandit.for_budget(steps)
     runs = _check_runs(runs, bandit)
-    policy, bandit = inputs.in_float32((policy, bandit))
+    policy, bandit = in_float32((policy, bandit))
     run_bytes = check_suited(policy, bandit)
 
     traced = placement.transforming()

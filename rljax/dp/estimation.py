@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Int
 
 from rljax import placement
-from rljax.config import Real, check_count, check_real, is_traced
+from rljax.config import Real, check_count, check_finite, is_traced
 from rljax.dp import inputs
 from rljax.dp.model import MDP
 from rljax.dp.transitions import array_module
@@ -119,7 +119,7 @@ def estimate(
         if block.first.any()
         else None
     )
-    return tallies.mdp(gamma, check_real("untried_value", untried_value or 0, -np.inf), start)
+    return tallies.mdp(gamma, check_finite("untried_value", untried_value or 0), start)
 
 
 def _as_block(state: Any, action: Any, reward: Any, next_state: Any, terminated: Any) -> Any:

@@ -1,12 +1,10 @@
 """A task on which the largest of several noisy estimates misleads."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, Key
 
-from rljax.config import Real, check_count, check_real, count, or_none, real, static
+from rljax.config import Real, check_count, check_finite, count, or_none, real, static
 from rljax.envs.task import Task
 from rljax.spaces import Discrete
 
@@ -19,7 +17,7 @@ class MaximisationBias(Task, kw_only=True):
     """
 
     actions: int = count(10, low=2)
-    mean: Real = real(-0.1, lambda name, value: check_real(name, value, -math.inf))
+    mean: Real = real(-0.1, check_finite)
     time_limit: int | None = static(2, or_none(check_count))
 
     observation_space = Discrete(2)

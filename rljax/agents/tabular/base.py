@@ -11,7 +11,17 @@ from jaxtyping import Array, Float, Int, Key
 from rljax import ops
 from rljax.agents.tabular.table import Index, StepSize, Table, state_index, table_shape
 from rljax.clock import Clock, Time
-from rljax.config import Real, Settings, check_fraction, check_positive, check_real, count, fraction, real
+from rljax.config import (
+    Real,
+    Settings,
+    check_finite,
+    check_fraction,
+    check_positive,
+    count,
+    fraction,
+    in_float32,
+    real,
+)
 from rljax.faults import Faults
 from rljax.keys import key_at
 from rljax.ops.arrays import masked
@@ -57,7 +67,7 @@ class Tabular(Settings, kw_only=True):
 
     gamma: Real = fraction(0.99)
     """Discount per step."""
-    initial_value: Real = real(0.0, lambda name, value: check_real(name, value, -float("inf")))
+    initial_value: Real = real(0.0, check_finite)
     """Every estimate's first value. An optimistic one makes a greedy agent explore."""
     num_envs: int = count(1)
     """Environments that step side by side and share the table."""
@@ -105,7 +115,7 @@ class Tabular(Settings, kw_only=True):
                 f"block must have the axes [unroll, {self.num_envs}], not {jnp.shape(block.reward)}."
             )
         # With JAX's 64-bit mode on, a vmapped setting would otherwise widen the table.
-        clock, agent = Clock.at(clock), jax.tree.map(_in_float32, self)
+        clock, agent = Clock.at(clock), in_float32(self)
 
         def learn_one(state: TabularState, numbered: tuple[Index, Transition]) -> tuple[TabularState, Faults]:
             number, step = numbered
@@ -118,10 +128,6 @@ class Tabular(Settings, kw_only=True):
         steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), block)
         state, faults = _in_order(learn_one, state, steps)
         return state, {"faults": faults}
-
-
-def _in_float32(setting: Any) -> Any:
-    return setting.astype(jnp.float32) if getattr(setting, "dtype", bool) == jnp.float64 else setting
 
 
 def _in_order(learn_one: Callable[..., tuple[T, Faults]], state: T, steps: Transition) -> tuple[T, Faults]:

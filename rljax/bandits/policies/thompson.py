@@ -9,7 +9,7 @@ from rljax.bandits import axis, inputs
 from rljax.bandits.beta import beta_logit
 from rljax.bandits.dice import Dice
 from rljax.bandits.policy import Context, Policy, State
-from rljax.config import Real, check_positive, real
+from rljax.config import Real, check_finite, check_positive, real
 
 PerArm = Float[Array, "arms *runs"]
 
@@ -44,7 +44,7 @@ class Thompson(Policy):
 class GaussianThompson(Policy):
     """Thompson sampling with a normal prior on each mean, and normal noise of known size."""
 
-    prior_mean: Real = real(0.0, inputs.check_number)
+    prior_mean: Real = real(0.0, check_finite)
     """The mean that each arm is expected to have."""
     prior_std: Real = real(1.0, check_positive)
     """How far an arm's mean may well lie from that."""

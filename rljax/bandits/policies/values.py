@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from rljax.bandits import axis, inputs
+from rljax.bandits import axis
 from rljax.bandits.dice import Dice
 from rljax.bandits.policy import Context, Policy, Pull, State, averaged
-from rljax.config import Real, real
+from rljax.config import Real, check_finite, real
 from rljax.kernels import stored
 from rljax.ops.statistics import Tally
 from rljax.schedules import Rate, rate, value_at
@@ -17,7 +17,7 @@ class ActionValues(Policy, kw_only=True):
 
     learning_rate: Rate | None = rate(None, high=1)
     """The step α in Q ← Q + α (r - Q), which can follow drifting arms; None gives sample averages."""
-    initial: Real = real(0.0, inputs.check_number)
+    initial: Real = real(0.0, check_finite)
     """Q before any reward. A high one makes even a greedy policy try every arm."""
 
     def init(self, arms: int) -> State:

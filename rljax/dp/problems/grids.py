@@ -1,12 +1,11 @@
 """Gridworlds. Cells are numbered row by row, and the actions are up, right, down and left."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Bool, Int
 
-from rljax.config import Real, check_count, check_fraction, check_real
+from rljax.config import Real, check_count, check_finite, check_fraction
 from rljax.dp.inputs import check_fits
 from rljax.dp.layout import FINAL_CELLS, Layout
 from rljax.dp.model import MDP
@@ -39,9 +38,7 @@ def gridworld(
         fall_reward: What a move into a hole or a cliff pays instead.
     """
     named = {"step_reward": step_reward, "goal_reward": step_reward if goal_reward is None else goal_reward}
-    step, goal, fall = (
-        check_real(*item, -math.inf) for item in (named | {"fall_reward": fall_reward}).items()
-    )
+    step, goal, fall = (check_finite(*item) for item in (named | {"fall_reward": fall_reward}).items())
     slip, grid = check_fraction("slip", slip), _read(drawing)
     cells, turns = grid.ravel(), [0] if isinstance(slip, float) and slip == 0 else [0, -1, 1]
     successors = _neighbours(grid == "#")[:, (np.arange(4)[:, None] + turns) % 4]

@@ -1,10 +1,8 @@
 """Problems from books and from other libraries' examples."""
 
-import math
-
 import numpy as np
 
-from rljax.config import Real, check_count, check_fraction, check_real
+from rljax.config import Real, check_count, check_finite, check_fraction, check_real
 from rljax.dp.inputs import check_fits
 from rljax.dp.layout import Layout
 from rljax.dp.model import MDP
@@ -70,8 +68,8 @@ def forest(
     successors[:, 0, 0] = np.minimum(np.arange(states) + 1, states - 1)
     rewards[1:, 1] = 1
     rewards[-1] = (
-        check_real("wait_reward", wait_reward, -math.inf),
-        check_real("cut_reward", cut_reward, -math.inf),
+        check_finite("wait_reward", wait_reward),
+        check_finite("cut_reward", cut_reward),
     )
     chances = fire * np.broadcast_to([-1.0, 1.0], successors.shape) + np.array([1.0, 0.0])
     return MDP.from_sparse(successors, chances, rewards, gamma)
@@ -106,7 +104,7 @@ def random_walk(states: int = 5, left_reward: float = 0, *, gamma: Real = 1.0) -
     states = check_count("states", states)
     check_fits(2 * states)
     reached = np.arange(states)[:, None, None] + np.array([[-1], [1]])
-    rewards = (reached == states) + (reached < 0) * check_real("left_reward", left_reward, -math.inf)
+    rewards = (reached == states) + (reached < 0) * check_finite("left_reward", left_reward)
     inside = reached.clip(0, states - 1)
     return MDP.from_sparse(
         inside, np.ones(reached.shape), rewards, gamma, terminated=inside != reached, start=states // 2
