@@ -7,7 +7,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rljax import agents, bandits, dp, envs, networks, ops, plot, replay, schedules, spaces, testing
+    from rljax import (
+        agents,
+        bandits,
+        dp,
+        envs,
+        linear,
+        networks,
+        ops,
+        plot,
+        replay,
+        schedules,
+        spaces,
+        testing,
+    )
     from rljax.clock import Clock
     from rljax.experiment import Results, sweep
     from rljax.faults import DivergenceWarning, FaultError, Faults
@@ -17,7 +30,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Clock", "Count", "Decision", "DivergenceWarning", "Episodes", "FaultError", "Faults", "Mean", "Policy",
     "Results", "Run", "Spec", "Transition", "agents", "bandits", "collect", "dp", "envs", "evaluate",
-    "networks", "ops", "plot", "replay", "resume", "schedules", "spaces", "sweep", "testing", "train",
+    "linear", "networks", "ops", "plot", "replay", "resume", "schedules", "spaces", "sweep", "testing", "train",
 ]  # fmt: skip
 
 _HOMES = {

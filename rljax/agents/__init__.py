@@ -1,7 +1,8 @@
 """Agents: frozen pytrees of hyperparameters, with pure `init`, `act` and `learn`."""
 
-from rljax.agents.policy.ppo import PPO
-from rljax.agents.policy.reinforce import REINFORCE
+from rljax.agents import deep, linear
+from rljax.agents.deep import *  # noqa: F403
+from rljax.agents.linear import *  # noqa: F403
 from rljax.agents.protocol import Agent
 from rljax.agents.tabular.certainty_equivalent import CertaintyEquivalent
 from rljax.agents.tabular.dyna import DynaQ
@@ -9,9 +10,10 @@ from rljax.agents.tabular.monte_carlo import MonteCarloControl, MonteCarloPredic
 from rljax.agents.tabular.q_learning import DoubleQLearning, QLearning
 from rljax.agents.tabular.sarsa import ExpectedSarsa, Sarsa
 from rljax.agents.tabular.td import TDPrediction
-from rljax.agents.value.dqn import DQN
 
 __all__ = [
-    "DQN", "PPO", "REINFORCE", "Agent", "CertaintyEquivalent", "DoubleQLearning", "DynaQ", "ExpectedSarsa",
-    "MonteCarloControl", "MonteCarloPrediction", "QLearning", "Sarsa", "TDPrediction",
+    "Agent", "CertaintyEquivalent", "DoubleQLearning", "DynaQ", "ExpectedSarsa", "MonteCarloControl",
+    "MonteCarloPrediction", "QLearning", "Sarsa", "TDPrediction",
 ]  # fmt: skip
+__all__ += deep.__all__
+__all__ += linear.__all__

@@ -11,7 +11,11 @@ from rljax.config import check_name
 from rljax.experiment import sweep
 from rljax.loop.budget import DEFAULT_REPORTS
 
-AGENTS: dict[str, Any] = {name.lower(): getattr(agents, name) for name in agents.__all__ if name != "Agent"}
+AGENTS: dict[str, Any] = {
+    name.lower(): kind
+    for name in sorted(agents.__all__)
+    if hasattr(kind := getattr(agents, name), "learn") and name != "Agent"
+}
 _BUDGETS, _USUAL_BUDGET = {"ppo": 500_000, "reinforce": 1_000_000}, 200_000
 
 

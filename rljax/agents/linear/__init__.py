@@ -1,0 +1,3 @@
+"""Agents that are linear in given features."""
+
+__all__: list[str] = []
