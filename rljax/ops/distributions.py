@@ -71,3 +71,25 @@ class Gaussian(struct.PyTreeNode):
 
     def _over_action(self, terms: Float[Array, "*batch_and_action"]) -> Float[Array, "*batch"]:
         return terms.sum(tuple(range(-self.action_ndim, 0)))
+
+
+class SquashedGaussian(NamedTuple):
+    """The tanh of independent normal draws, so within (-1, 1). An action is the last axis."""
+
+    mean: Float[Array, "*batch D"]
+    log_std: Float[Array, "*batch D"]
+
+    def sample_with_log_prob(self, key: Seed) -> tuple[Float[Array, "*batch D"], Float[Array, "*batch"]]:
+        """Draw an action, differentiably, with its log-density (Haarnoja et al. 2018, appendix C).
+
+        The two come together because an action that has rounded to ±1 no longer tells its density.
+        """
+        mean, log_std = floats(self.mean), floats(self.log_std)
+        noise = jax.random.normal(as_key(key), mean.shape, mean.dtype)
+        drawn = mean + jnp.exp(log_std) * noise
+        log_slope = 2 * (math.log(2) - drawn - jax.nn.softplus(-2 * drawn))  # log(1 - tanh²), kept finite.
+        return jnp.tanh(drawn), jnp.sum(-(noise**2) / 2 - log_std - _LOG_SQRT_2PI - log_slope, axis=-1)
+
+    def mode(self, key: Seed | None = None) -> Float[Array, "*batch D"]:
+        """Return the squashed mode, which is each entry's median."""
+        return jnp.tanh(floats(self.mean))

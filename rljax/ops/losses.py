@@ -29,6 +29,29 @@ def huber_loss(
     return optax.huber_loss(_error(prediction, target), delta=check_positive("delta", delta))
 
 
+def quantile_loss(
+    quantiles: Float[Array, "N *batch"],
+    fractions: Float[Array, "N *batch"],
+    targets: Float[Array, "M *batch"],
+    *,
+    kappa: Real = 1.0,
+) -> Float[Array, "*batch"]:
+    """Compute Σ_i mean_j |τ_i - 1(δ_ij < 0)| Huber(δ_ij) / κ, with δ_ij = targets[j] - quantiles[i].
+
+    As κ tends to 0, it is least at the τ-quantiles of the targets (Dabney et al. 2018, equation 3).
+    """
+    quantiles, fractions, targets = floats(quantiles), floats(fractions), floats(targets)
+    check_same_shape(quantiles=quantiles, fractions=fractions)
+    if not (quantiles.ndim and targets.ndim) or quantiles.shape[1:] != targets.shape[1:]:
+        raise ValueError(
+            "quantiles and targets must be [N, *batch] and [M, *batch], "
+            f"but got shapes {quantiles.shape} and {targets.shape}."
+        )
+    errors, kappa = jax.lax.stop_gradient(targets) - quantiles[:, None], check_positive("kappa", kappa)
+    weights = jnp.where(errors < 0, 1 - fractions[:, None], fractions[:, None])
+    return (weights * optax.huber_loss(errors, delta=kappa)).sum((0, 1)) / (kappa * len(targets))
+
+
 def policy_gradient_loss(
     log_prob: Float[Array, "*batch"], advantage: Float[Array, "*batch"]
 ) -> Float[Array, "*batch"]:

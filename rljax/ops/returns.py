@@ -93,7 +93,7 @@ def n_step_returns(
 
     The window shortens at the end of the episode or of the stream. Sutton & Barto (2018), section 7.1.
     """
-    reward, n = floats(reward), check_count("n", n)
+    reward, gamma, n = floats(reward), check_fraction("gamma", gamma), check_count("n", n)
     last = _ends(reward, terminated, truncated).at[-1:].set(True)
     one_step = td_target(reward, next_value, terminated, gamma=gamma)
 

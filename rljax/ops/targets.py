@@ -1,12 +1,26 @@
-"""One-step targets. They are differentiable; the losses stop the gradient through them."""
+"""One-step targets. They are differentiable; the losses stop the gradient through them.
+
+`gamma` is one number, or one for each sample: γ^k makes a k-step target of k summed rewards.
+"""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from rljax.config import Real, check_fraction
+from rljax.config import Real, check_fraction, is_traced
 from rljax.ops.arrays import check_same_shape, flags, floats, masked
 from rljax.ops.policies import best_actions, uniform_over
 from rljax.types import Mask
+
+
+def _discounts(gamma: Real, reward: Array) -> Real:
+    if not np.ndim(gamma):
+        return check_fraction("gamma", gamma)
+    if not is_traced(gamma) and np.size(gamma):
+        check_fraction("gamma", np.min(gamma))
+        check_fraction("gamma", np.max(gamma))
+    check_same_shape(reward=reward, gamma=floats(gamma))
+    return floats(gamma)
 
 
 def td_target(
@@ -22,7 +36,7 @@ def td_target(
     """
     reward, next_value, terminated = floats(reward), floats(next_value), flags(terminated)
     check_same_shape(reward=reward, next_value=next_value, terminated=terminated)
-    return reward + check_fraction("gamma", gamma) * jnp.where(terminated, 0, next_value)
+    return reward + _discounts(gamma, reward) * jnp.where(terminated, 0, next_value)
 
 
 def q_learning_target(
