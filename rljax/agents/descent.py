@@ -8,7 +8,7 @@ import optax
 
 from rljax.clock import Time
 from rljax.config import Real
-from rljax.networks.heads import Params
+from rljax.networks.network import Params
 from rljax.schedules import Rate, value_at
 
 Optimizer = Callable[[Any], optax.GradientTransformation]

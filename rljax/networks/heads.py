@@ -1,4 +1,4 @@
-"""Whole networks: observations with any leading axes go through a torso to one linear head."""
+"""Whole networks: each turns a torso's features into what one kind of agent needs."""
 
 import math
 from typing import Any
@@ -7,105 +7,102 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
-from flax.errors import InvalidRngError
-from jaxtyping import Array, Float, Key
+from jaxtyping import Array, Float
 
-from rljax import spaces
-from rljax.networks.torsos import uniform_init
-from rljax.ops import Categorical, Gaussian
-from rljax.spaces import Discrete, Space
-from rljax.types import Mask, Obs, Spec
+from rljax.networks.layers import uniform_init
+from rljax.networks.network import Network
+from rljax.ops import Categorical, Gaussian, SquashedGaussian
+from rljax.spaces import Discrete
+from rljax.types import Mask
 
-Params = Any
+Features = Float[Array, "*batch features"]
 
-
-def _encode(space: Space, value: Array) -> Float[Array, "N ..."]:
-    value = jnp.asarray(value).reshape(-1, *space.shape)
-    if isinstance(space, Discrete):
-        # One-hot would read an index out of range as a blank, and answer as if nothing were wrong.
-        in_range = (value >= 0) & (value < space.n)
-        return jnp.where(in_range[:, None], jax.nn.one_hot(value, space.n, dtype=jnp.float32), jnp.nan)
-    if space.dtype == np.uint8:
-        return value.astype(jnp.float32) / float(np.clip(space.high.max(), 1, 255))
-    return value.astype(jnp.float32)
+_COSINES = 64
+_LOG_STD_RANGE = -10.0, 2.0
 
 
-class Head(nn.Module):
-    """A linear layer with a row of weights for each output, in which layout XLA's gradient is the faster."""
+class QNetwork(Network):
+    """Q(s, ·) for discrete actions. A dueling one is V(s) + A(s, ·) - mean A (Wang et al. 2016)."""
 
-    outputs: int
-    gain: float
-
-    @nn.compact
-    def __call__(self, features: Float[Array, "N features"]) -> Float[Array, "N outputs"]:
-        shape = (self.outputs, features.shape[-1])
-        weights = self.param("weights", uniform_init(self.gain, in_axis=1, out_axis=0), shape, jnp.float32)
-        bias = self.param("bias", nn.initializers.zeros, (self.outputs,), jnp.float32)
-        return jnp.einsum("nf,of->no", features, weights) + bias
-
-
-class _Network(nn.Module):
-    spec: Spec
-    torso: nn.Module
+    dueling: bool = False
 
     @nn.nowrap
-    def initial_params(self, key: Key[Array, ""]) -> Params:
-        variables = self.init(key, spaces.zeros(self.spec.observation_space, 1))
-        if extra := sorted(set(variables) - {"params"}):
-            raise ValueError(
-                f"A network may hold only parameters, but this one holds {extra}. Try nn.LayerNorm."
-            )
-        return variables["params"]
-
-    @nn.nowrap
-    def run(self, params: Params, *inputs: Any) -> Any:
-        try:
-            return self.apply({"params": params}, *inputs)
-        except InvalidRngError as error:
-            raise ValueError(
-                "A network must be deterministic, but this one draws noise, as dropout does."
-            ) from error
-
-    @nn.nowrap
-    def _head(self, obs: Obs, shape: tuple[int, ...], gain: float) -> Float[Array, "..."]:
-        space = self.spec.observation_space
-        batch = spaces.batch_shape(space, obs)
-        parts = jax.tree.leaves(jax.tree.map(_encode, space, obs))
-        x = parts[0] if len(parts) == 1 else jnp.hstack([part.reshape(len(part), -1) for part in parts])
-        features = self.torso(x[:, None] if x.ndim == 1 else x).reshape(len(x), -1)
-        outputs = Head(math.prod(shape), gain, name="head")(features)
-        return outputs.astype(jnp.float32).reshape(*batch, *shape)
-
-
-class QNetwork(_Network):
-    """Q(s, ·) for discrete actions."""
-
-    @nn.compact
-    def __call__(self, obs: Obs) -> Float[Array, "*batch actions"]:
+    def outputs(self, features: Features, *inputs: Any) -> Float[Array, "*batch actions"]:
         assert isinstance(self.spec.action_space, Discrete)
-        return self._head(obs, (self.spec.action_space.n,), gain=1.0)
+        outputs = self.linear(features, (self.spec.action_space.n + self.dueling,), gain=1.0)
+        if not self.dueling:
+            return outputs
+        value, advantages = outputs[..., :1], outputs[..., 1:]
+        return value + advantages - advantages.mean(-1, keepdims=True)
 
 
-class ValueNetwork(_Network):
+class QuantileNetwork(QNetwork):
+    """Z_τ(s, ·) = f(ψ(s) ⊙ φ(τ)): the τ-quantile of each action's return (Dabney et al. 2018).
+
+    Its input is the fractions τ: [K, *batch], or [K] for the same ones throughout. It gives [K, *batch, A].
+    """
+
+    @nn.nowrap
+    def outputs(self, features: Features, *inputs: Any) -> Float[Array, "K *batch actions"]:
+        (fractions,), width = inputs, features.shape[-1]
+        cosines = jnp.cos(jnp.pi * fractions.reshape(-1, 1) * np.arange(_COSINES, dtype=np.float32))
+        embedding = jax.nn.relu(nn.Dense(width, kernel_init=uniform_init(), name="embedding")(cosines))
+        mixed = features * embedding.reshape(*fractions.shape, *[1] * (features.ndim - fractions.ndim), width)
+        hidden = nn.Dense(width, kernel_init=uniform_init(), name="hidden")(mixed.reshape(-1, width))
+        return super().outputs(jax.nn.silu(hidden).reshape(mixed.shape))
+
+
+class ValueNetwork(Network):
     """V(s). It starts at 0, so that it assumes nothing about the size of rewards."""
 
-    @nn.compact
-    def __call__(self, obs: Obs) -> Float[Array, "*batch"]:
-        return self._head(obs, (), gain=0.0)
+    @nn.nowrap
+    def outputs(self, features: Features, *inputs: Any) -> Float[Array, "*batch"]:
+        return self.linear(features, (), gain=0.0)
 
 
-class PolicyNetwork(_Network):
-    """π(·|s): a softmax over discrete actions, or a Gaussian with a learnt spread over a box.
+class CriticNetwork(Network):
+    """Q(s, a) for a continuous action [*batch, D], which joins the observation as one more part."""
+
+    @nn.nowrap
+    def features(self, parts: list[Float[Array, "N ..."]], *inputs: Any) -> Float[Array, "N ..."]:
+        (action,) = inputs
+        return super().features([*parts, action.reshape(-1, action.shape[-1])])
+
+    @nn.nowrap
+    def outputs(self, features: Features, *inputs: Any) -> Float[Array, "*batch"]:
+        return self.linear(features, (), gain=1.0)
+
+
+class PolicyNetwork(Network):
+    """π(·|s): a softmax over the allowed actions, or a Gaussian with a learnt spread over a box.
 
     It starts nearly uniform, or at the centre of the box with half its width as standard deviation.
     """
 
-    @nn.compact
-    def __call__(self, obs: Obs, allowed: Mask = None) -> Categorical | Gaussian:
+    @nn.nowrap
+    def outputs(self, features: Features, allowed: Mask = None, *inputs: Any) -> Categorical | Gaussian:
         space = self.spec.action_space
         if isinstance(space, Discrete):
-            return Categorical(self._head(obs, (space.n,), gain=0.01), allowed)
+            return Categorical(self.linear(features, (space.n,), gain=0.01), allowed)
         centre, radius = space.centre_and_radius()
         log_std = self.param("log_std", nn.initializers.zeros, space.shape, jnp.float32)
-        mean = centre + radius * self._head(obs, space.shape, gain=0.01)
+        mean = centre + radius * self.linear(features, space.shape, gain=0.01)
         return Gaussian(mean, np.log(radius) + log_std, len(space.shape))
+
+
+class SquashedPolicyNetwork(Network):
+    """π(·|s) over flat actions in (-1, 1), with a spread that depends on the state."""
+
+    @nn.nowrap
+    def outputs(self, features: Features, *inputs: Any) -> SquashedGaussian:
+        size = math.prod(self.spec.action_space.shape)
+        mean, log_std = jnp.split(self.linear(features, (2 * size,), gain=0.01), 2, axis=-1)
+        return SquashedGaussian(mean, jnp.clip(log_std, *_LOG_STD_RANGE))
+
+
+class DeterministicPolicyNetwork(Network):
+    """μ(s): a flat action in (-1, 1)."""
+
+    @nn.nowrap
+    def outputs(self, features: Features, *inputs: Any) -> Float[Array, "*batch D"]:
+        return jnp.tanh(self.linear(features, (math.prod(self.spec.action_space.shape),), gain=0.01))

@@ -9,15 +9,11 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from rljax.config import check_count
-from rljax.spaces import Box, Spaces
+from rljax.config import check_count, check_switch
+from rljax.networks.layers import Conv, Flatten, LayerNorm, uniform_init
+from rljax.spaces import Spaces
 
 Activation = Callable[[Array], Array]
-
-
-def uniform_init(gain: float = 1.0, **axes: Any) -> Any:
-    """Draw weights with variance gain² / fan-in. Uniform draws compile faster than truncated normals."""
-    return nn.initializers.variance_scaling(gain**2, "fan_in", "uniform", **axes)
 
 
 def _sizes(name: str, sizes: Any) -> tuple[int, ...]:
@@ -34,9 +30,12 @@ class MLP(nn.Module):
 
     hidden: Sequence[int] = (64, 64)
     activation: Activation = jax.nn.relu
+    layer_norm: bool = False
+    """Whether each layer is normalised before its activation."""
 
     def __post_init__(self) -> None:
         self.hidden = _sizes("hidden", self.hidden)
+        self.layer_norm = check_switch("layer_norm", self.layer_norm)
         _check_activation(self.activation)
         super().__post_init__()
 
@@ -44,47 +43,9 @@ class MLP(nn.Module):
     def __call__(self, x: Float[Array, "N ..."]) -> Float[Array, "N features"]:
         x = x.reshape(len(x), -1)
         for width in self.hidden:
-            x = self.activation(nn.Dense(width, kernel_init=uniform_init())(x))
+            x = nn.Dense(width, kernel_init=uniform_init())(x)
+            x = self.activation(LayerNorm()(x) if self.layer_norm else x)
         return x
-
-
-class Conv(nn.Module):
-    """`nn.Conv` with a square kernel and no padding: the same parameters and the same function.
-
-    Inside a loop on CPU, XLA's convolution is several times slower than a matrix product on patches.
-    """
-
-    features: int
-    kernel: int
-    stride: int = 1
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "N H W C"]) -> Float[Array, "N h w features"]:
-        if x.ndim != 4 or min(x.shape[1:3]) < self.kernel:
-            raise ValueError(
-                f"A {self.kernel}x{self.kernel} kernel needs images [N, height, width, channels] at least "
-                f"that large, but got shape {x.shape}. Use smaller kernels and strides, or an MLP."
-            )
-        shape = (self.kernel, self.kernel, x.shape[-1], self.features)
-        weights = self.param("kernel", uniform_init(), shape, jnp.float32)
-        bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
-        return jax.lax.platform_dependent(x, weights, cpu=self._on_patches, default=self._native) + bias
-
-    @nn.nowrap
-    def _native(self, x: Array, weights: Array) -> Array:
-        layouts = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(
-            x, weights, (self.stride,) * 2, "VALID", dimension_numbers=layouts
-        )
-
-    @nn.nowrap
-    def _on_patches(self, x: Array, weights: Array) -> Array:
-        for axis in (2, 1):  # Columns first, so that a patch is ordered as the kernel is.
-            span = x.shape[axis] - self.kernel + 1
-            shifts = [jax.lax.slice_in_dim(x, i, i + span, self.stride, axis) for i in range(self.kernel)]
-            x = jnp.concatenate(shifts, axis=-1)
-        product = x.reshape(-1, x.shape[-1]) @ weights.reshape(-1, self.features)
-        return product.reshape(*x.shape[:-1], self.features)
 
 
 class ConvNet(nn.Module):
@@ -95,10 +56,13 @@ class ConvNet(nn.Module):
     strides: Sequence[int] = (1,)
     hidden: Sequence[int] = (128,)
     activation: Activation = jax.nn.relu
+    layer_norm: bool = False
+    """Whether each layer is normalised before its activation: a convolution, over each pixel's channels."""
 
     def __post_init__(self) -> None:
         for name in ("channels", "kernels", "strides", "hidden"):
             setattr(self, name, _sizes(name, getattr(self, name)))
+        self.layer_norm = check_switch("layer_norm", self.layer_norm)
         _check_activation(self.activation)
         if not len(self.channels) == len(self.kernels) == len(self.strides):
             raise ValueError(
@@ -109,25 +73,79 @@ class ConvNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "N H W *C"]) -> Float[Array, "N features"]:
-        x = x[..., None] if x.ndim == 3 else x
+        if x.ndim not in (3, 4):
+            raise ValueError(f"A ConvNet needs images [N, height, width, channels], but got shape {x.shape}.")
+
+        def activate(x: Array, axis: int) -> Array:
+            return self.activation(LayerNorm(axis)(x) if self.layer_norm else x)
+
+        # With the batch last, XLA's CPU kernels run along long rows and not along a few channels.
+        x = x.reshape(*x.shape[:3], -1).swapaxes(0, -1)
         for layer in zip(self.channels, self.kernels, self.strides, strict=True):
-            x = self.activation(Conv(*layer)(x))
-        return MLP(self.hidden, self.activation)(x)
+            x = activate(Conv(*layer, batch_last=True)(x), axis=0)
+        if not self.hidden:
+            return x.reshape(-1, x.shape[-1]).T
+        x = activate(Flatten(self.hidden[0])(x), axis=-1)
+        return MLP(self.hidden[1:], self.activation, self.layer_norm)(x)
+
+
+class Branches(nn.Module):
+    """For tuples and dictionaries: each image has a torso of its own, and `trunk` takes all the parts joined.
+
+    `image` is the design of those torsos; by default it follows from each image's size.
+    """
+
+    trunk: nn.Module = MLP()
+    image: nn.Module | None = None
+    layer_norm: bool = False
+    """Whether the torsos that follow from an image's size have it."""
+
+    @nn.compact
+    def __call__(self, parts: Sequence[Float[Array, "N ..."]]) -> Float[Array, "N features"]:
+        def features(index: int, part: Array) -> Array:
+            name = f"image_{index}"
+            if not is_image(part.shape[1:]):
+                return part
+            if self.image is not None:
+                return self.image.copy(name=name)(part)
+            return ConvNet(**_layers_for(part.shape[1:]), layer_norm=self.layer_norm, name=name)(part)
+
+        return self.trunk(join([features(*numbered) for numbered in enumerate(parts)]))
+
+
+def join(parts: Sequence[Float[Array, "N ..."]]) -> Float[Array, "N entries"]:
+    return jnp.hstack([part.reshape(len(part), -1) for part in parts])
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    """An image is [height, width, channels] with sides from 5, or [height, width] with sides from 17."""
+    return len(shape) in (2, 3) and min(shape[:2]) >= (5 if len(shape) == 3 else 17)
+
+
+def _layers_for(image: tuple[int, ...]) -> dict[str, Any]:
+    side = min(image[:2])
+    if side >= 64:  # Mnih et al. (2015).
+        return {"channels": (32, 64, 64), "kernels": (8, 4, 3), "strides": (4, 2, 1), "hidden": (512,)}
+    return {"channels": (16, 32), "kernels": (4, 3), "strides": (2, 2)} if side > 16 else {}
 
 
 def default_torso(space: Spaces, activation: Activation = jax.nn.relu) -> nn.Module:
-    """Choose a torso from the observation space: a `ConvNet` that fits an image, or else an MLP.
+    """Choose a `ConvNet` that fits an image, `Branches` for an image among other parts, or else an MLP.
 
-    An image is a box [height, width, channels] with sides of 5 or more, or [height, width] with sides
-    over 16. `activation` is the MLP's; images get ReLU.
+    `activation` is the MLP's; images get ReLU.
     """
-    shape = space.shape if isinstance(space, Box) else ()
-    side = min(shape[:2]) if len(shape) in (2, 3) else 0
-    if side >= 64:
-        return ConvNet((32, 64, 64), (8, 4, 3), (4, 2, 1), (512,))  # Mnih et al. (2015).
-    if side > 16:
-        return ConvNet((16, 32), (4, 3), (2, 2))
-    return ConvNet() if side >= 5 and len(shape) == 3 else MLP(activation=activation)
+    shapes = [part.shape for part in jax.tree.leaves(space)]
+    if not any(map(is_image, shapes)):
+        return MLP(activation=activation)
+    return ConvNet(**_layers_for(shapes[0])) if len(shapes) == 1 else Branches(MLP(activation=activation))
+
+
+def with_layer_norm(torso: nn.Module) -> nn.Module:
+    """Switch on layer norm in a built-in torso. Any other is as its author made it."""
+    if isinstance(torso, Branches):
+        image = torso.image and with_layer_norm(torso.image)
+        return Branches(with_layer_norm(torso.trunk), image, layer_norm=True)
+    return torso.clone(layer_norm=True) if isinstance(torso, MLP | ConvNet) else torso
 
 
 def check_torso(name: str, value: Any) -> nn.Module:

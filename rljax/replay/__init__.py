@@ -1,5 +1,6 @@
 """Replay memories: pytrees that are written in place inside compiled loops."""
 
 from rljax.replay.ring import Ring
+from rljax.replay.sum_tree import SumTree
 
-__all__ = ["Ring"]
+__all__ = ["Ring", "SumTree"]

@@ -10,28 +10,52 @@ from jaxtyping import Array, Int, Key, PyTree
 
 from rljax.keys import uniform_below
 from rljax.replay.packing import Layout
+from rljax.types import Memory
 
 Carry = TypeVar("Carry")
 
 
 def scan(
-    update: Callable[[Carry, Any], tuple[Carry, Any]],
+    update: Callable[[Carry, Any, Memory], tuple[Carry, Any]],
     carry: Carry,
     key: Key[Array, ""],
     block: PyTree[Array],
     epochs: int,
     minibatches: int,
+    memory: Memory = None,
 ) -> tuple[Carry, Any]:
-    """Scan `update` over minibatches. Each epoch uses every sample of `block` [unroll, num_envs] once."""
-    samples = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), block)
+    """Scan `update(carry, batch, memory)` over minibatches. An epoch uses all of `block` [T, N] once.
+
+    Given the `memory` at the block's start, a batch is some environments' whole sequences [T, n], and
+    comes with their rows of it. Otherwise a batch is loose samples [n].
+    """
+    if memory is None:
+        samples = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), block), None
+    else:
+        samples = _swap_axes(block), memory
     layout = Layout.of(jax.tree.map(lambda x: x[0], samples))
     rows = layout.pack(samples)
     order = shuffle(key, epochs, minibatches, len(jax.tree.leaves(samples)[0]) // minibatches)
 
     def step(carry: Carry, chosen: Int[Array, " batch"]) -> tuple[Carry, Any]:
-        return update(carry, layout.gather(rows, chosen))
+        batch, their_memory = layout.gather(rows, chosen)
+        return update(carry, batch if memory is None else _swap_axes(batch), their_memory)
 
     return jax.lax.scan(step, carry, order.reshape(epochs * minibatches, -1))
+
+
+def _swap_axes(block: PyTree[Array]) -> PyTree[Array]:
+    return jax.tree.map(lambda x: x.swapaxes(0, 1), block)
+
+
+def check_divides(minibatches: int, num_envs: int, unroll: int, *, recurrent: bool) -> None:
+    if recurrent and num_envs % minibatches:
+        raise ValueError(
+            f"A recurrent agent learns from whole sequences, so minibatches must divide num_envs = "
+            f"{num_envs}, but is {minibatches}."
+        )
+    if (block := num_envs * unroll) % minibatches:
+        raise ValueError(f"minibatches must divide num_envs * unroll = {block}, but is {minibatches}.")
 
 
 def shuffle(

@@ -14,21 +14,19 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import optax
-from flax import linen as nn
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from rljax import ops
 from rljax.agents import descent
-from rljax.agents.descent import Optimizer, check_optimizer
+from rljax.agents.normaliser import Normaliser
 from rljax.agents.policy import actor_critic
+from rljax.agents.settings import DeepSettings
 from rljax.clock import Time
-from rljax.config import Real, Settings, check_positive, choice, count, fraction, real, static
+from rljax.config import choice, count
 from rljax.faults import Faults
 from rljax.networks import PolicyNetwork, ValueNetwork
-from rljax.networks.heads import Params
-from rljax.networks.torsos import check_torso
-from rljax.schedules import Rate, rate
+from rljax.networks.network import Params
 from rljax.types import Count, Decision, Mask, Mean, Memory, Metrics, Obs, Spec, Transition
 
 
@@ -48,11 +46,14 @@ class REINFORCEState(struct.PyTreeNode):
     opt_state: optax.OptState
     episodes: Episode
     """One for each environment."""
+    normaliser: Normaliser
+    next_normaliser: Normaliser
+    """What `normaliser` becomes at the next update. Until then the policy must stand still."""
     actor: PolicyNetwork = struct.field(pytree_node=False)
     critic: ValueNetwork | None = struct.field(pytree_node=False)
 
 
-class REINFORCE(Settings, kw_only=True):
+class REINFORCE(DeepSettings, kw_only=True):
     """The Monte Carlo policy gradient on whole episodes, for discrete and continuous actions.
 
     It ascends Σ_t weight_t ∇log π(a_t|s_t), an unbiased estimate of the discounted return's gradient.
@@ -60,22 +61,13 @@ class REINFORCE(Settings, kw_only=True):
 
     estimator: Literal["baseline", "reward_to_go", "plain"] = choice("baseline", "reward_to_go", "plain")
     """The weight: γ^t (G_t - V(s_t)) with a learnt V, γ^t G_t, or the whole episode's return."""
-    learning_rate: Rate = rate(5e-3)
-    """Step size of the optimiser."""
-    gamma: Real = fraction(0.99)
-    """Discount per step."""
+    learning_rate = 5e-3
     max_episode_steps: int | None = count(None)
     """Longest episode to wait for before reporting a fault; by default the environment's time limit."""
     num_envs: int = count(8)
     """Environments that step side by side, and so episodes in one update."""
     unroll: int = count(32)
     """Steps that each environment takes between looks at whether the episodes are complete."""
-    network: nn.Module | None = static(None, check_torso)
-    """Torso of the actor, and of the separate baseline; by default it follows from the observation space."""
-    optimizer: Optimizer = static(optax.adam, check_optimizer)
-    """The optax optimiser."""
-    max_grad_norm: Real | None = real(None, check_positive)
-    """Largest global norm of a gradient, if any."""
 
     def init(self, key: Key[Array, ""], spec: Spec) -> REINFORCEState:
         if self.max_episode_steps is None and spec.time_limit is None:
@@ -88,20 +80,24 @@ class REINFORCE(Settings, kw_only=True):
         )
         blank = Episode(jnp.int32(0), jnp.bool(False), jnp.float32(0), params, params)
         episodes = jax.tree.map(lambda x: jnp.zeros((self.num_envs, *x.shape), x.dtype), blank)
-        return REINFORCEState(params, descent.init(self, params), episodes, actor, critic)
+        normaliser = Normaliser.of(self, spec)
+        return REINFORCEState(
+            params, descent.init(self, params), episodes, normaliser, normaliser, actor, critic
+        )
 
     def for_acting(self, state: REINFORCEState) -> REINFORCEState:
-        return state.replace(opt_state=None, episodes=None)
+        return state.replace(opt_state=None, episodes=None, next_normaliser=None)
 
     def distribution(
         self, state: REINFORCEState, obs: Obs, allowed: Mask = None
     ) -> ops.Categorical | ops.Gaussian:
-        return state.actor.run(state.params["actor"], obs, allowed)
+        return state.actor.run(state.params["actor"], state.normaliser.obs(obs), allowed)
 
     def values(self, state: REINFORCEState, obs: Obs) -> Float[Array, "*batch"]:
         if state.critic is None:
             raise ValueError(f"The {self.estimator!r} estimator learns no values. Use estimator='baseline'.")
-        return state.critic.run(state.params["critic"], obs)
+        value = state.critic.run(state.params["critic"], state.normaliser.obs(obs))
+        return state.normaliser.reward_scale * value
 
     def act(
         self,
@@ -132,9 +128,12 @@ class REINFORCE(Settings, kw_only=True):
         episodes = jax.vmap(self._follow, in_axes=(None, 0, 1))(state, episodes, block)
 
         ready = episodes.complete.all()
-        grads = jax.tree.map(lambda gradient: -gradient.mean(0), episodes.gradient)
-        updated = descent.step(self, state.params, state.opt_state, grads, clock)
-        params, opt_state = optax.tree.where(ready, updated, (state.params, state.opt_state))
+        latest = state.next_normaliser.add_obs(block).add_rewards(block, self.gamma)
+        grads = jax.tree.map(lambda gradient: -gradient.mean(0) / latest.reward_scale, episodes.gradient)
+        updated = *descent.step(self, state.params, state.opt_state, grads, clock), latest
+        kept = state.params, state.opt_state, state.normaliser
+        params, opt_state, normaliser = optax.tree.where(ready, updated, kept)
+        state = state.replace(params=params, opt_state=opt_state, normaliser=normaliser)
 
         limit: Any = self.max_episode_steps or state.actor.spec.time_limit
         metrics: Metrics = {
@@ -142,7 +141,7 @@ class REINFORCE(Settings, kw_only=True):
             "steps_used": Mean(jnp.where(ready, episodes.steps.sum(), 0), block.reward.size),
             "faults": Faults(episode_overflow=(episodes.steps > limit).any()),
         }
-        return state.replace(params=params, opt_state=opt_state, episodes=episodes), metrics
+        return state.replace(episodes=episodes, next_normaliser=latest), metrics
 
     def _follow(self, state: REINFORCEState, episode: Episode, steps: Transition) -> Episode:
         """Add one environment's steps [unroll] to its episode."""
@@ -170,8 +169,9 @@ class REINFORCE(Settings, kw_only=True):
         earned = jnp.where(counted, gamma**t * steps.reward, 0)
         past = episode.discounted_return + jnp.cumsum(earned) - earned
         weight = gamma**t * advantage + jnp.where(counted & (self.estimator == "plain"), past, 0)
-        (own_terms,) = weighted_gradient((weight, advantage))
-        (new_trace,) = weighted_gradient((counted * gamma**length, counted * gamma ** (length - t)))
+        unit = state.normaliser.reward_scale  # The critic's network gives V / unit.
+        (own_terms,) = weighted_gradient((weight, advantage / unit))
+        (new_trace,) = weighted_gradient((counted * gamma**length, counted * gamma ** (length - t) / unit))
         decay = gamma ** (length - episode.steps)
         return Episode(
             steps=length,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from rljax.networks.heads import Params
+from rljax.networks.network import Params
 
 _MEMORY = 20  # Blocks that the running moments remember.
 

@@ -1,0 +1,75 @@
+"""Transitions as replay keeps them, and as an update gets them back."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from rljax import spaces
+from rljax.config import Real
+from rljax.replay import Ring
+from rljax.spaces import Discrete
+from rljax.types import Action, Mask, Obs, Spec, Transition
+
+
+class Experience(NamedTuple):
+    """The part of a transition that updates read. Only windows of several steps need the last two."""
+
+    obs: Obs
+    action: Action
+    """As the environment got it, within its bounds."""
+    reward: Float[Array, "*batch"]
+    next_obs: Obs
+    terminated: Bool[Array, "*batch"]
+    next_allowed: Mask
+    truncated: Bool[Array, "*batch"] | None
+    first: Bool[Array, "*batch"] | None
+
+    @staticmethod
+    def of(step: Transition, spec: Spec, n_step: int) -> "Experience":
+        obs, next_obs = (spaces.compact(spec.observation_space, x) for x in (step.obs, step.next_obs))
+        action = spaces.clip(spec.action_space, step.action)
+        ends = (step.truncated, step.first) if n_step > 1 else (None, None)
+        return Experience(obs, action, step.reward, next_obs, step.terminated, step.next_allowed, *ends)
+
+    @staticmethod
+    def example(spec: Spec, n_step: int) -> "Experience":
+        obs, actions = spaces.zeros(spec.observation_space), spec.action_space
+        mask = jnp.ones(actions.n, bool) if spec.masked and isinstance(actions, Discrete) else None
+        zero, no = jnp.float32(0), jnp.bool(False)
+        step = Transition(obs, spaces.zeros(actions), zero, zero, obs, no, no, no, mask, mask)
+        return Experience.of(step, spec, n_step)
+
+
+class Batch(NamedTuple):
+    """Windows of k steps, each folded into one transition whose target is reward + discount * V(next_obs)."""
+
+    obs: Obs
+    action: Action
+    reward: Float[Array, " B"]
+    discount: Real | Float[Array, " B"]
+    """γ^k."""
+    next_obs: Obs
+    terminated: Bool[Array, " B"]
+    next_allowed: Mask
+    weight: Real | Float[Array, " B"] = 1.0
+    """What undoes the bias of drawing by priority."""
+
+
+def read(replay: Ring, slots: Int[Array, " B"], *, gamma: Real, n_step: int, num_envs: int) -> Batch:
+    """Read up to `n_step` steps from each slot on: fewer where its episode ends, or has yet to go on."""
+    start = end = replay.read(slots)
+    reward, discount = start.reward, gamma
+    if n_step > 1:
+        sequences, exists = replay.sequences(slots, n_step, stride=num_envs)
+        steps, inside, last = replay.read(sequences), exists[0], slots
+        for k in range(1, n_step):
+            inside &= exists[k] & ~(steps.terminated[k - 1] | steps.truncated[k - 1] | steps.first[k])
+            reward += jnp.where(inside, discount * steps.reward[k], 0)
+            discount, last = (
+                jnp.where(inside, discount * gamma, discount),
+                jnp.where(inside, sequences[k], last),
+            )
+        end = replay.read(jax.lax.optimization_barrier(last))
+    return Batch(start.obs, start.action, reward, discount, end.next_obs, end.terminated, end.next_allowed)
