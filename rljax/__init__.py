@@ -22,20 +22,41 @@ if TYPE_CHECKING:
         testing,
     )
     from rljax.clock import Clock
-    from rljax.experiment import Results, sweep
+    from rljax.experiment import (
+        CheckpointError,
+        Report,
+        Results,
+        animate,
+        as_function,
+        export,
+        load,
+        save,
+        sweep,
+    )
     from rljax.faults import DivergenceWarning, FaultError, Faults
     from rljax.loop import Episodes, Policy, Run, collect, evaluate, resume, train
     from rljax.types import Count, Decision, Mean, Spec, Transition
 
 __all__ = [
-    "Clock", "Count", "Decision", "DivergenceWarning", "Episodes", "FaultError", "Faults", "Mean", "Policy",
-    "Results", "Run", "Spec", "Transition", "agents", "bandits", "collect", "dp", "envs", "evaluate",
-    "linear", "networks", "ops", "plot", "replay", "resume", "schedules", "spaces", "sweep", "testing", "train",
+    "CheckpointError", "Clock", "Count", "Decision", "DivergenceWarning", "Episodes", "FaultError", "Faults",
+    "Mean", "Policy", "Report", "Results", "Run", "Spec", "Transition", "agents", "animate", "as_function",
+    "bandits", "collect", "dp", "envs", "evaluate", "export", "linear", "load", "networks", "ops", "plot",
+    "replay", "resume", "save", "schedules", "spaces", "sweep", "testing", "train",
 ]  # fmt: skip
 
 _HOMES = {
     "clock": ("Clock",),
-    "experiment": ("Results", "sweep"),
+    "experiment": (
+        "CheckpointError",
+        "Report",
+        "Results",
+        "animate",
+        "as_function",
+        "export",
+        "load",
+        "save",
+        "sweep",
+    ),
     "faults": ("DivergenceWarning", "FaultError", "Faults"),
     "loop": ("Episodes", "Policy", "Run", "collect", "evaluate", "resume", "train"),
     "types": ("Count", "Decision", "Mean", "Spec", "Transition"),

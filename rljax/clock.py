@@ -1,6 +1,6 @@
 """The count of environment steps, exact to 2^64 without JAX's 64-bit mode."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,8 +26,12 @@ class Clock(NamedTuple):
         if is_traced(steps):
             low = jnp.asarray(steps).astype(jnp.uint32)
             return Clock(jnp.zeros_like(low), low)
-        high, low_word = divmod(check_count("clock", steps, low=0, high=MAX_STEPS), 2**32)
-        return Clock(*jax.device_put((np.uint32(high), np.uint32(low_word))))
+        return jax.device_put(Clock.on_host(check_count("clock", steps, low=0, high=MAX_STEPS)))
+
+    @staticmethod
+    def on_host(steps: int | Int[np.ndarray, "*batch"]) -> "Clock":
+        words: Any = np.array(np.divmod(np.int64(steps), 2**32), np.uint32)
+        return Clock(*words)
 
     def after(self, steps: Int[ArrayLike, ""]) -> "Clock":
         """Return the clock up to 2^31 - 1 steps later."""

@@ -1,22 +1,24 @@
 """Fitting runs to the machine: compiler options, and groups of one width spread over the cores."""
 
+import contextlib
+import functools
 import math
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
-import numpy as np
 import psutil
 from jax.extend.core import get_opaque_trace_state
-from jaxtyping import Shaped
 
 T = TypeVar("T")
 
-_MEMORY_SHARE = 0.7  # Of the device, for the runs' state. The rest is for their work, and everything else.
-_CPU_WIDTH = 8  # Wide enough to share each kernel's overhead, narrow enough to stay in cache.
+_MEMORY_SHARE = 0.7  # Of the device, for the runs. The rest is for the compiler, and everything else.
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # Control groups, versions 2 and 1.
+_POLL_SECONDS = 0.1
 
 # By default XLA hands independent kernels to other threads, which costs more than a small kernel does.
 _IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
@@ -47,8 +49,10 @@ def on_cpu() -> bool:
 
 def workers() -> int:
     """Count the groups to run at once. XLA's threads barely help small networks, so each core gets one."""
-    if not on_cpu():
-        return 1
+    return cores() if on_cpu() else 1
+
+
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -56,45 +60,65 @@ def bytes_in(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def memory_budget() -> float:
-    """Return the bytes that the runs' state may take."""
-    device = jax.local_devices()[0].memory_stats() or {}
-    return _MEMORY_SHARE * device.get("bytes_limit", psutil.virtual_memory().total)
+def memory_budget(device: Any = None) -> float:
+    """Return the bytes that the runs may take on a device, by default the first."""
+    limit = ((device or jax.local_devices()[0]).memory_stats() or {}).get("bytes_limit")
+    return _MEMORY_SHARE * limit if limit else host_memory_budget()
 
 
-def room_for(run: Any) -> int:
-    """Count how many runs of these shapes fit in memory at once, and refuse a run that does not fit alone."""
-    size, budget = bytes_in(run), memory_budget()
-    if size > budget:
-        raise MemoryError(
-            f"One run needs {size / 1e9:,.1f} GB, but {budget / 1e9:,.1f} GB can be used here. "
-            "Lower buffer_size, num_envs or the network's size."
-        )
-    return int(budget // size)
+def host_memory_budget() -> float:
+    return _MEMORY_SHARE * min(psutil.virtual_memory().total, *_container_limits(), math.inf)
 
 
-def into_groups(
-    runs: Shaped[np.ndarray, " runs"], room: int, cpu_width: int | None = None
-) -> tuple[Shaped[np.ndarray, "groups width"], int]:
-    """Split runs evenly, with at most `room` alive at once. Return the groups, and how many to run at once.
+@functools.cache
+def _container_limits(root: Path = Path("/")) -> list[int]:
+    """Read the limits that Docker or Slurm set, on this control group and on those above it."""
+    limits = []
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            for level in (Path(group), *Path(group).parents) if controller in _LIMIT_FILES else ():
+                file = root / "sys/fs/cgroup" / controller / level.relative_to("/") / _LIMIT_FILES[controller]
+                with contextlib.suppress(OSError, ValueError):  # No limit is written "max".
+                    limits.append(int(file.read_text()))
+    return limits
 
-    The last group is padded, so that one program serves them all.
+
+def group_width(runs: int, widest: int, at_once: int) -> int:
+    """Split runs into equal groups, of which `at_once` run at a time. The last is padded to match."""
+    rounds = math.ceil(runs / (widest * at_once))
+    return math.ceil(runs / (rounds * at_once))
+
+
+def run_groups(
+    work: Callable[[Any, threading.Event], T],
+    groups: Iterable[Any],
+    threads: int,
+    meanwhile: Callable[[], None] | None = None,
+) -> list[T]:
+    """Call `work(group, stop)` on host threads, and `meanwhile` now and then on this one.
+
+    After an error or Ctrl-C, `stop` asks the rest to return, and they are waited for.
     """
-    threads = min(workers(), room)
-    widest = min((cpu_width or _CPU_WIDTH) if on_cpu() else len(runs), room // threads)
-    rounds = math.ceil(len(runs) / (widest * threads))
-    width = math.ceil(len(runs) / (rounds * threads))
-    return np.pad(runs, (0, -len(runs) % width), mode="edge").reshape(-1, width), threads
-
-
-def run_groups(work: Callable[[Any, threading.Event], T], groups: Iterable[Any], threads: int) -> list[T]:
-    """Call `work(group, stop)` on host threads. After an error or Ctrl-C, `stop` asks the rest to return."""
     stop, pool = threading.Event(), ThreadPoolExecutor(threads)
+    futures = []
     try:
-        futures = [pool.submit(work, group, stop) for group in groups]
-        for future in as_completed(futures):
-            future.result()
+        for group in groups:
+            futures.append(pool.submit(work, group, stop))
+        pending = set(futures)
+        while pending:
+            ended, pending = wait(pending, meanwhile and _POLL_SECONDS, FIRST_EXCEPTION)
+            for future in ended:
+                future.result()
+            if meanwhile:
+                meanwhile()
         return [future.result() for future in futures]
     finally:
         stop.set()
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+        while not all(future.done() for future in futures):
+            with contextlib.suppress(KeyboardInterrupt):  # They may be saving.
+                wait([future for future in futures if not future.cancelled()])
+        for future in futures:
+            if not future.cancelled():
+                future.result()  # A save that failed matters more than the Ctrl-C that asked for it.

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import math
+import operator
 from typing import Any
 
 import jax
@@ -17,6 +18,14 @@ from rljax.envs.gymnax_simulator import Simulator
 from rljax.envs.protocol import Outcome, Situation, strongly_typed
 from rljax.spaces import Box, Discrete, Spaces
 from rljax.types import Action, Spec
+
+# gymnax stores these beside their sources. Left as they were, a heavier cart would change nothing.
+_DERIVED: dict[str, dict[str, tuple[tuple[str, str], Any]]] = {
+    "gymnax.environments.classic_control.cartpole": {
+        "total_mass": (("masscart", "masspole"), operator.add),
+        "polemass_length": (("masspole", "length"), operator.mul),
+    }
+}
 
 
 class GymnaxEnv(Settings):
@@ -79,12 +88,19 @@ def from_instance(env: Any, settings: dict[str, Any]) -> GymnaxEnv:
     return _assemble(Simulator(env), settings)
 
 
+def recipe_of(simulator: Simulator) -> dict[str, Any] | None:
+    """Return the id and arguments that make this simulator, unless only the user's code can."""
+    if simulator.recipe or (name := repr(simulator)) not in registered_ids():
+        return simulator.recipe
+    return _construct(name).recipe if _construct(name) == simulator else None
+
+
 @functools.cache
 def _construct(name: str, **arguments: Any) -> Simulator:
     import gymnax
 
     with jax.ensure_compile_time_eval():  # Its arrays must outlive any trace that is running.
-        return Simulator(gymnax.make(name, **arguments)[0])
+        return Simulator(gymnax.make(name, **arguments)[0], {"id": name, **arguments})
 
 
 def _assemble(simulator: Simulator, settings: dict[str, Any]) -> GymnaxEnv:
@@ -123,7 +139,11 @@ def _change(params: Any, changes: dict[str, Any]) -> Any:
         return _like(getattr(params, name), name, value)
 
     changes = {name: tidy(name, value) for name, value in changes.items()}
-    return dataclasses.replace(params, **changes) if changes else params
+    params = dataclasses.replace(params, **changes) if changes else params
+    for name, (sources, derive) in _DERIVED.get(type(params).__module__, {}).items():
+        if name not in changes and changes.keys() & sources:
+            params = dataclasses.replace(params, **{name: derive(*(getattr(params, x) for x in sources))})
+    return params
 
 
 def _read_spec(simulator: Simulator, params: Any) -> Spec:

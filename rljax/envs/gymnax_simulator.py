@@ -83,8 +83,10 @@ class _Step(NamedTuple):
 class Simulator:
     """The static half of a gymnax environment. Equal simulators share their compiled programs."""
 
-    def __init__(self, env: Any) -> None:
-        self._original, self._identity = env, _fingerprint(env)  # Keeping it keeps those identities unique.
+    def __init__(self, env: Any, recipe: dict[str, Any] | None = None) -> None:
+        self.original, self._identity = env, _fingerprint(env)  # Keeping it keeps those identities unique.
+        self.recipe = recipe
+        """The id and the arguments that `gymnax.make` had, if they are known."""
         kinds = [type(layer) for layer in _layers(env)]
         # Before gymnax 1.0 an environment folded its time limit into `done`, often through `is_terminal`.
         old_style = _defines(kinds[-1], "is_terminal")

@@ -1,6 +1,15 @@
-"""Host-side experiments: many seeds over the cores, with progress, statistics and pictures."""
+"""Host-side experiments: sweeps over cores and devices, checkpoints, statistics, pictures and export."""
 
-from rljax.experiment.results import Results, Summary
+from rljax.experiment.animation import Animation, animate
+from rljax.experiment.exporting import as_function, export
+from rljax.experiment.reports import Report
+from rljax.experiment.results import Results
+from rljax.experiment.saving import load, save
+from rljax.experiment.summaries import Summary
 from rljax.experiment.sweeps import sweep
+from rljax.storage.folders import CheckpointError
 
-__all__ = ["Results", "Summary", "sweep"]
+__all__ = [
+    "Animation", "CheckpointError", "Report", "Results", "Summary", "animate", "as_function", "export",
+    "load", "save", "sweep",
+]  # fmt: skip

@@ -1,165 +1,232 @@
-"""The three compiled programs that take a group of seeds from start to score."""
+"""The three compiled programs that take a group of runs from start to score."""
 
-import math
-import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Key, UInt32
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jaxtyping import Array, Bool, Float, Int, Key, Shaped, UInt32
 
 from rljax import placement
-from rljax.agents.protocol import Agent, State, block_size, for_acting
+from rljax.agents.protocol import Agent, State, for_acting
 from rljax.clock import Clock
 from rljax.envs import Env
 from rljax.faults import Faults
 from rljax.keys import drawing
 from rljax.loop import Run, evaluate
 from rljax.loop.metrics import Measure, Totals
-from rljax.loop.run import advance, checked, start
+from rljax.loop.run import Window, advance, checked, start
 
 Score = Callable[[Key[Array, ""], Run], Float[Array, ""]]
+Devices = tuple[Any, ...]
 
 T = TypeVar("T")
 
-_LEAST_CALLS = 50
 _BRIEF_STEPS, _FEW_SEEDS = 256, 8
 _EVALUATION_STREAM = np.uint32(2**32 - 1)  # Folding in i equals the i-th split, which training uses.
+_BY_RUN, _WHOLE = PartitionSpec("runs"), PartitionSpec()
 
 
 class Shared(NamedTuple):
-    """The parts of a run that all seeds have in common. They stay unbatched."""
+    """What the runs of a group have in common. It stays unbatched."""
 
     agent: Agent
     env: Env
     clock: Clock
 
 
-class Final(NamedTuple):
-    """What is kept of each seed."""
+class Lanes(NamedTuple):
+    """What sets the runs of a group apart."""
 
-    score: Float[Array, " seeds"]
-    cut_short: Int[Array, " seeds"]
+    seeds: UInt32[Array, " runs"]
+    leaves: dict[int, Shaped[Array, " runs"]]
+    """Each run's own value for some leaves of `Shared`, by their position."""
+
+
+class Carry(NamedTuple):
+    run: Run
+    window: Window
+
+
+class Final(NamedTuple):
+    """What is kept of each run."""
+
+    score: Float[Array, " runs"]
+    cut_short: Int[Array, " runs"]
     faults: Faults
     acting_state: State
     episodes: Totals | None
 
 
 class Recording(NamedTuple):
-    """What each run writes down beyond the usual. It is static."""
+    """What is written down of each run. It is static."""
 
     measure: Measure | None
     by_episode: int | None
+    eval_episodes: int
+    score: Score | None
 
 
-def outline(shared: Shared, recording: Recording) -> Run:
-    """Return the shapes of one run, without making it."""
-    return start.eval_shape(jax.eval_shape(jax.random.key, 0), shared.agent, shared.env, None, *recording)
+def _personal(shared: Shared, lane: Lanes) -> Shared:
+    leaves, structure = jax.tree.flatten(shared)
+    for position, value in lane.leaves.items():
+        leaves[position] = leaves[position].at[()].set(value)  # So a Python number stays weakly typed.
+    return jax.tree.unflatten(structure, leaves)
 
 
-def _own_part(run: Run) -> Run:
-    return run.replace(**dict.fromkeys(Shared._fields))
+def _whole(run: Run, lane: Lanes, shared: Shared) -> Run:
+    return run.replace(**_personal(shared, lane)._asdict())
 
 
-@partial(jax.jit, static_argnames="recording")
-def _start(seeds: UInt32[Array, " seeds"], shared: Shared, recording: Recording) -> Run:
-    def one(seed: Array) -> Run:
-        return _own_part(start(jax.random.key(seed), shared.agent, shared.env, None, *recording))
-
-    return jax.vmap(one)(seeds)
+def _mesh(devices: Devices) -> Mesh:
+    return Mesh(np.array(devices), ("runs",))
 
 
-@partial(jax.jit, donate_argnames="runs", compiler_options=placement.GROUP_OPTIONS)
-def _advance(runs: Run, shared: Shared, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
-    def one(run: Run) -> tuple[Run, Totals]:
-        run, totals = advance(run.replace(**shared._asdict()), blocks)
-        return _own_part(run), totals
+def _sharded(work: Callable[[Any, Any], T], devices: Devices) -> Callable[[Any, Any], T]:
+    """Give each device a share of the first argument and all of the second. Runs never communicate."""
+    if len(devices) == 1:
+        return work
+    return jax.shard_map(
+        work, mesh=_mesh(devices), in_specs=(_BY_RUN, _WHOLE), out_specs=_BY_RUN, check_vma=False
+    )
 
-    return jax.vmap(one)(runs)
+
+@partial(jax.jit, static_argnames=("measure", "by_episode", "devices"))
+def _start(
+    lanes: Lanes, shared: Shared, measure: Measure | None, by_episode: int | None, devices: Devices
+) -> Carry:
+    def one(lane: Lanes, shared: Shared) -> Carry:
+        agent, env, _ = _personal(shared, lane)
+        run = start(jax.random.key(lane.seeds), agent, env, None, measure, by_episode)
+        return Carry(run.own_part(), Window.blank(run))
+
+    return _sharded(jax.vmap(one, (0, None)), devices)(lanes, shared)
 
 
-@partial(jax.jit, static_argnames=("episodes", "score"))
-def _finish(runs: Run, shared: Shared, episodes: int, score: Score | None) -> Final:
-    def scored(run: Run, max_steps: int | None) -> tuple[Array, Array, Faults]:
-        run = checked(run.replace(**shared._asdict()))
+@partial(
+    jax.jit, static_argnames="devices", donate_argnames="carry", compiler_options=placement.GROUP_OPTIONS
+)
+def _advance(
+    carry: Carry,
+    lanes: Lanes,
+    shared: Shared,
+    blocks: Int[Array, ""],
+    opens: Bool[Array, ""],
+    devices: Devices,
+) -> Carry:
+    def one(own: tuple[Carry, Lanes], common: tuple[Shared, Array, Array]) -> Carry:
+        ((run, window), lane), (shared, blocks, opens) = own, common
+        window = jax.tree.map(lambda total: jnp.where(opens, 0, total), window)
+        run, window = advance(_whole(run, lane, shared), window, blocks)
+        return Carry(run.own_part(), window)
+
+    return _sharded(jax.vmap(one, (0, None)), devices)((carry, lanes), (shared, blocks, opens))
+
+
+@partial(jax.jit, static_argnames=("episodes", "score", "devices"))
+def _finish(
+    runs: Run, lanes: Lanes, shared: Shared, episodes: int, score: Score | None, devices: Devices
+) -> Final:
+    return _sharded(partial(_score_all, episodes=episodes, score=score), devices)((runs, lanes), shared)
+
+
+def _score_all(own: tuple[Run, Lanes], shared: Shared, episodes: int, score: Score | None) -> Final:
+    def scored(own: tuple[Run, Lanes], max_steps: int | None) -> tuple[Array, Array, Faults]:
+        run = checked(_whole(*own, shared))
         key = jax.random.fold_in(run.key, _EVALUATION_STREAM)
         if score is None:
             played = evaluate(key, run, episodes=episodes, max_steps=max_steps)
-            return played.returns.mean(), played.cut_short.sum(), run.faults | played.faults
-        value = jnp.asarray(drawing(lambda key: score(key, run), key), jnp.float32)
+            value, cut_short, faults = (
+                played.returns.mean(),
+                played.cut_short.sum(),
+                run.faults | played.faults,
+            )
+        else:
+            value = jnp.asarray(drawing(lambda key: score(key, run), key), jnp.float32)
+            cut_short, faults = jnp.int32(0), run.faults
         if value.shape:
             raise ValueError(f"score must return one number, but gave shape {value.shape}.")
-        return value, jnp.int32(0), run.faults
+        faults |= Faults(non_finite=~jnp.isfinite(value))
+        return jnp.where(faults.any(), jnp.nan, value), cut_short, faults
 
-    in_full, limit = jax.vmap(partial(scored, max_steps=None)), shared.env.spec.time_limit
+    runs, in_full, limit = own[0], jax.vmap(partial(scored, max_steps=None)), shared.env.spec.time_limit
     if score is None and len(runs.key) > 2 * _FEW_SEEDS and (limit is None or limit > 4 * _BRIEF_STEPS):
         # One policy that never ends would keep a whole wide group playing. Only such ones play in full.
-        brief = jax.vmap(partial(scored, max_steps=_BRIEF_STEPS))(runs)
-        results = _redo(brief[1] > 0, in_full, runs, brief)
+        brief = jax.vmap(partial(scored, max_steps=_BRIEF_STEPS))(own)
+        results = _redo(brief[1] > 0, in_full, own, brief)
     else:
-        results = in_full(runs)
+        results = in_full(own)
     acting = jax.vmap(lambda state: for_acting(shared.agent, state))(runs.state)
     return Final(*results, acting, runs.diary.finished if runs.diary else None)
 
 
-def _redo(chosen: Bool[Array, " seeds"], work: Callable[[Run], T], runs: Run, results: T) -> T:
-    """Replace the chosen seeds' results, a few at a time."""
+def _redo(chosen: Bool[Array, " runs"], work: Callable[[Any], T], runs: Any, results: T) -> T:
+    """Replace the chosen runs' results, a few at a time."""
     order = jnp.argsort(~chosen)
 
     def redo_few(turn: Int[Array, ""], results: T) -> T:
-        seeds = jax.lax.dynamic_slice_in_dim(order, turn * _FEW_SEEDS, _FEW_SEEDS)
-        better = work(jax.tree.map(lambda leaf: leaf[seeds], runs))
-        return jax.tree.map(lambda old, new: old.at[seeds].set(new), results, better)
+        few = jax.lax.dynamic_slice_in_dim(order, turn * _FEW_SEEDS, _FEW_SEEDS)
+        better = work(jax.tree.map(lambda leaf: leaf[few], runs))
+        return jax.tree.map(lambda old, new: old.at[few].set(new), results, better)
 
     return jax.lax.fori_loop(0, -(-chosen.sum() // _FEW_SEEDS), redo_few, results)
 
 
 class Programs:
-    """Traces all three, so that any misuse shows first, and then compiles them side by side.
+    """Making these traces all three, so that any misuse shows before anything compiles.
 
-    JAX caches both steps, so equal settings compile once.
+    JAX caches traces and compiled code, so equal static settings compile once.
     """
 
-    def __init__(
-        self,
-        pool: Executor,
-        width: int,
-        shared: Shared,
-        recording: Recording,
-        episodes: int,
-        score: Score | None,
-    ) -> None:
-        starting = _start.trace(np.zeros(width, np.uint32), shared, recording)
-        advancing = _advance.trace(starting.out_info, shared, np.int32(0))
-        finishing = _finish.trace(starting.out_info, shared, episodes, score)
-        self._shared = shared
-        self._advance, self._start, self._finish = (
-            pool.submit(traced.lower().compile) for traced in (advancing, starting, finishing)
-        )
+    def __init__(self, lanes: Lanes, shared: Shared, recording: Recording, devices: Devices) -> None:
+        self.devices = devices
+        self.by_run, self.whole = (self._sharding(spec) for spec in (_BY_RUN, _WHOLE))
+        lanes, shared = _shapes(lanes, self.by_run), _shapes(shared, self.whole)
+        measure, by_episode, episodes, score = recording
+        starting = _start.trace(lanes, shared, measure, by_episode, devices)
+        self.carry: Carry = _shapes(starting.out_info, self.by_run)
+        """The shapes of a group's state."""
+        advancing = _advance.trace(self.carry, lanes, shared, np.int32(0), np.False_, devices)
+        finishing = _finish.trace(self.carry.run, lanes, shared, episodes, score, devices)
+        self.final: Final = finishing.out_info
+        self._traced = advancing, starting, finishing
+        self._compiled: list[Any] = []
 
-    def run(
-        self, windows: list[int], tick: Callable[[int], None], seeds: np.ndarray, stop: threading.Event
-    ) -> tuple[Totals, Final] | None:
-        """Train and score one group, unless stopped. Return its totals [seeds, windows] and what is kept."""
-        shared, block = self._shared, block_size(self._shared.agent)
-        # A long window is trained in several calls, so that progress shows and Ctrl-C is heard.
-        longest_call = math.ceil(sum(windows) / _LEAST_CALLS)
-        runs, done, by_window = self._start.result()(seeds, shared), 0, []
-        for window in windows:
-            parts = []
-            for first in range(0, window, longest_call):
-                if stop.is_set():
-                    return None
-                blocks = min(longest_call, window - first)
-                runs, totals = self._advance.result()(runs, shared, np.int32(blocks))
-                parts.append(jax.device_get(totals))
-                done += blocks * block
-                shared = shared._replace(clock=Clock.at(done))
-                tick(blocks * block)
-            by_window.append(jax.tree.map(lambda *xs: np.sum(xs, axis=0, dtype=np.float64), *parts))
-        final = jax.device_get(self._finish.result()(runs, shared))
-        return jax.tree.map(lambda *xs: np.stack(xs, axis=1), *by_window), final
+    def compile(self, pool: Executor) -> None:
+        """Begin to compile the three side by side."""
+        self._compiled = self._compiled or [pool.submit(traced.lower().compile) for traced in self._traced]
+
+    def release(self) -> None:
+        self._compiled = []
+
+    def bytes_needed(self) -> int:
+        """Return the most that a group takes on one device: its state, and the compiler's work space."""
+        plans = [compiled.result().memory_analysis() for compiled in self._compiled]
+        work = max((plan.temp_size_in_bytes for plan in plans if plan), default=0)
+        return work + placement.bytes_in((self.carry, self.final)) // len(self.devices)
+
+    def start(self, lanes: Lanes, shared: Shared) -> Carry:
+        return self._compiled[1].result()(lanes, shared)
+
+    def advance(self, carry: Carry, lanes: Lanes, shared: Shared, blocks: int, opens: bool) -> Carry:
+        """Train on, in place. If this `opens` a report window, the totals start from zero."""
+        return self._compiled[0].result()(carry, lanes, shared, np.int32(blocks), np.bool(opens))
+
+    def finish(self, carry: Carry, lanes: Lanes, shared: Shared) -> Final:
+        return self._compiled[2].result()(carry.run, lanes, shared)
+
+    def _sharding(self, spec: PartitionSpec) -> Sharding:
+        is_one = len(self.devices) == 1
+        return SingleDeviceSharding(self.devices[0]) if is_one else NamedSharding(_mesh(self.devices), spec)
+
+
+def _shapes(tree: T, sharding: Sharding) -> T:
+    def shape(leaf: Any) -> jax.ShapeDtypeStruct:
+        kind = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
+        return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding, weak_type=kind.weak_type)
+
+    return jax.tree.map(shape, tree)

@@ -1,132 +1,256 @@
 """What a sweep found."""
 
 import dataclasses
-import os
-from typing import TYPE_CHECKING
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from rljax import plot
 from rljax.config import check_name
-from rljax.experiment.statistics import mean_interval
+from rljax.experiment import frames, labels, pictures, selecting, statistics, summaries
+from rljax.experiment.grids import changed_env
+from rljax.experiment.labels import Setting
+from rljax.experiment.selecting import Selector
+from rljax.experiment.statistics import STATISTICS, Estimate
+from rljax.experiment.summaries import Ranges, Summary
+from rljax.experiment.trials import Trial
 from rljax.faults import Faults
-from rljax.loop import Policy
-from rljax.plot.text import aligned
+from rljax.keys import Seed
+from rljax.loop import Policy, Run
+from rljax.storage.folders import Location, locate
 
 if TYPE_CHECKING:
+    import pandas
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Summary:
-    """The scores over seeds, with one entry for each setting. It prints as a table."""
-
-    agent: str
-    steps: int
-    mean: Float[np.ndarray, " settings"]
-    stderr: Float[np.ndarray, " settings"]
-    low: Float[np.ndarray, " settings"]
-    """With `high`, the 95% Student's t interval of the mean."""
-    high: Float[np.ndarray, " settings"]
-    median: Float[np.ndarray, " settings"]
-    seeds: Int[np.ndarray, " settings"]
-    """Seeds that have a score."""
-    failed: Int[np.ndarray, " settings"]
-    """Seeds left out because of a fault."""
-    cut_short: Int[np.ndarray, " settings"]
-    """Evaluation episodes that had not ended at the evaluator's cap."""
-
-    def __repr__(self) -> str:
-        rows = [("agent", "steps", "seeds", "failed", "final return", "95% interval", "median")]
-        for i, mean in enumerate(self.mean):
-            interval = f"{self.low[i]:.5g} to {self.high[i]:.5g}" if self.seeds[i] > 1 else "undefined"
-            counts = f"{self.steps:,}", str(self.seeds[i]), str(self.failed[i])
-            rows.append((self.agent, *counts, f"{mean:.5g}", interval, f"{self.median[i]:.5g}"))
-        lines = [aligned(rows)]
-        if self.cut_short.any():
-            lines.append(f"{self.cut_short.sum()} evaluation episodes were cut short.")
-        return "\n".join(lines)
-
-
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Results:
-    """Scores, curves and final policies, as NumPy arrays by setting and seed."""
+    """Scores, curves and final policies, as NumPy arrays by setting and seed.
 
-    seeds: Int[np.ndarray, " seeds"]
-    scores: Float[np.ndarray, "settings seeds"]
-    """The final policy's mean evaluation return; NaN for a seed with a fault."""
-    metrics: dict[str, Float[np.ndarray, "settings seeds reports ..."]]
-    report_steps: Int[np.ndarray, " reports"]
-    by_episode: dict[str, Float[np.ndarray, "settings seeds episodes ..."]]
-    """Empty unless asked for. An episode that a seed did not finish is NaN."""
-    faults: Faults
-    """Flags [settings, seeds]."""
-    cut_short: Int[np.ndarray, "settings seeds"]
-    policies: Policy
-    """Every seed's policy: its `state` has the leading axes [settings, seeds]."""
+    Where settings differ in their metrics, seeds or number of reports, the gaps are NaN.
+    """
+
+    trials: tuple[Trial, ...]
 
     @property
-    def steps(self) -> int:
-        """Environment steps that each seed took."""
-        return int(self.report_steps[-1])
+    def settings(self) -> list[Setting]:
+        """Each setting's values on the grid, with its `agent` and `env` if there are several."""
+        return labels.distinguishing(self._whole_settings)
 
-    def policy(self, seed: int) -> Policy:
-        """Return the final policy of the seed with this number."""
-        if seed not in self.seeds:
-            raise ValueError(
-                f"seed must be one of {np.array2string(self.seeds, threshold=8)}, but got {seed!r}."
+    @property
+    def labels(self) -> list[str]:
+        return [
+            labels.label(x) or str(whole["agent"])
+            for x, whole in zip(self.settings, self._whole_settings, strict=True)
+        ]
+
+    @functools.cached_property
+    def seeds(self) -> Int[np.ndarray, " seeds"]:
+        every = np.concatenate([trial.seeds for trial in self.trials])
+        return every[np.sort(np.unique(every, return_index=True)[1])]
+
+    @functools.cached_property
+    def scores(self) -> Float[np.ndarray, "settings seeds"]:
+        """The final policy's mean evaluation return; NaN for a run with a fault."""
+        return self._stacked("score")
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Float[np.ndarray, "settings seeds reports ..."]]:
+        return self._branch("metrics/")
+
+    @functools.cached_property
+    def by_episode(self) -> dict[str, Float[np.ndarray, "settings seeds episodes ..."]]:
+        """Empty unless asked for. An episode that a run did not finish is NaN."""
+        return self._branch("by_episode/")
+
+    @functools.cached_property
+    def faults(self) -> Faults:
+        """Flags [settings, seeds]."""
+        return Faults(**self._branch("faults/"))
+
+    @functools.cached_property
+    def cut_short(self) -> Int[np.ndarray, "settings seeds"]:
+        return self._stacked("cut_short")
+
+    @functools.cached_property
+    def report_steps(self) -> Int[np.ndarray, "*settings reports"]:
+        """The steps at each report, with a row for each setting if different blocks make them differ."""
+        longest = max(len(trial.report_steps) for trial in self.trials)
+        rows = np.array(
+            [np.pad(x.report_steps, (0, longest - len(x.report_steps)), "edge") for x in self.trials]
+        )
+        return rows[0] if (rows == rows[0]).all() else rows
+
+    @property
+    def steps(self) -> Any:
+        """The environment steps of each run: one number, or one for each setting if they differ."""
+        steps = np.array([trial.steps for trial in self.trials])
+        return int(steps[0]) if (steps == steps[0]).all() else steps
+
+    def select(self, setting: Selector | None = None, /, **values: Any) -> "Results":
+        """Keep some settings, by position, name or values: `select(agent="PPO", gamma=0.99)`."""
+        if setting is not None:
+            return Results(
+                tuple(self.trials[i] for i in selecting.matching(self._whole_settings, setting))
+            ).select(**values)
+        return self.select(values) if values else self
+
+    @staticmethod
+    def join(sweeps: "Sequence[Results] | Mapping[str, Results]") -> "Results":
+        """Put sweeps side by side. If any settings are named alike, the axis `sweep` tells them apart."""
+        named = sweeps if isinstance(sweeps, Mapping) else {f"sweep {i + 1}": x for i, x in enumerate(sweeps)}
+        if not named or not all(isinstance(results, Results) for results in named.values()):
+            raise TypeError("join takes a list or a dict of Results.")
+        pairs = [(str(name), trial) for name, results in named.items() for trial in results.trials]
+        if len({frozenset(trial.setting.items()) for _, trial in pairs}) == len(pairs):
+            return Results(tuple(trial for _, trial in pairs))
+        return Results(tuple(trial.from_sweep(name) for name, trial in pairs))
+
+    def best(self, statistic: str = "mean") -> Setting:
+        """Return the setting that scores highest. A failed run counts as the lowest score of any setting."""
+        return self.settings[self._best(statistic)]
+
+    def policy(self, seed: int, setting: Selector | None = None) -> Policy:
+        """Return the final policy of the seed with this number, by default under the best setting."""
+        return self._trial(setting).policy(seed)
+
+    def run(self, seed: int, setting: Selector | None = None) -> Run:
+        """Return a whole run, to evaluate or `resume`. The sweep needs `keep="run"` or a checkpoint."""
+        return self._trial(setting).run(seed)
+
+    def evaluate(
+        self, key: Seed, *, episodes: int = 100, explore: bool = False, **env_params: Any
+    ) -> "Results":
+        """Score every final policy afresh, as `rljax.evaluate` does. Keywords change the environment."""
+        return Results(
+            tuple(
+                x.evaluated(key, changed_env(x.recipes["env"].value, env_params), episodes, explore)
+                for x in self.trials
             )
-        index = self.seeds.tolist().index(seed)
-        return self.policies.replace(
-            state=jax.tree.map(lambda x: jax.device_put(x[0, index]), self.policies.state)
         )
 
-    def summary(self) -> Summary:
-        mean, stderr, low, high, counted = mean_interval(self.scores)
-        median = np.ma.median(np.ma.masked_invalid(self.scores), axis=-1).filled(np.nan)
-        agent, failed = type(self.policies.agent).__name__, len(self.seeds) - counted
-        return Summary(
-            agent, self.steps, mean, stderr, low, high, median, counted, failed, self.cut_short.sum(-1)
+    def summary(self, statistic: str = "mean", *, interval: str | None = None) -> Summary:
+        """Tabulate the "mean", "median" or "iqm" over seeds with its 95% interval.
+
+        `interval` is "bootstrap", or for the mean "t", which is then the default.
+        """
+        return summaries.by_setting(self.trials, statistic, interval)
+
+    def aggregate(self, statistic: str = "iqm", *, ranges: Ranges | None = None) -> Summary:
+        """Tabulate each setting over all environments, with a bootstrap that resamples seeds within each.
+
+        `ranges` gives each environment's scores that count as 0 and 1, such as a random and an expert
+        policy's. By default they are the lowest and the highest score of any run on it.
+        """
+        return summaries.over_environments(self.trials, statistic, ranges)
+
+    def probability_of_improvement(self, first: Selector, second: Selector) -> Estimate:
+        """Estimate the chance that a run of one setting beats a run of another, over all environments."""
+        sides = []
+        for selector in (first, second):
+            row, *others = summaries.crossed(self.select(selector).trials).values()
+            if others:
+                raise ValueError(
+                    f"{selector!r} fits {1 + len(others)} settings on each environment. Name one."
+                )
+            sides.append(row)
+        if max(map(len, sides)) > 1 and sides[0].keys() != sides[1].keys():
+            raise ValueError(f"{first!r} and {second!r} were not run on the same environments.")
+        return statistics.probability_of_improvement(
+            *([row[task].scores for task in sorted(row)] for row in sides)
         )
+
+    def to_frame(self, rows: str = "report") -> "pandas.DataFrame":
+        """Return one row for each setting, seed and "report" or "episode"; or for each setting and "seed"."""
+        return frames.to_frame(self.trials, check_name("rows", rows.removesuffix("s"), frames.ROWS))
 
     def plot(
         self,
-        path: str | os.PathLike[str] | None = None,
+        path: Location | None = None,
         *,
         metric: str = "episode_return",
+        statistic: str = "mean",
         by_episode: bool | None = None,
         label: str | None = None,
         title: str | None = None,
         ax: "Axes | None" = None,
     ) -> "Figure":
-        """Draw a metric's mean over the sound seeds with its 95% interval, and save it if given a path.
+        """Draw a metric over each setting's sound seeds, with the 95% interval. Save it if given a path.
 
-        The curve is by episode if the sweep recorded episodes, unless `by_episode` is false. It stops at
+        A curve is by episode if the sweep recorded that metric so, unless `by_episode` is false. It stops at
         the first episode that some seed did not finish, since the others are the quick ones.
         """
-        by_episode = bool(self.by_episode) if by_episode is None else by_episode
-        if by_episode and not self.by_episode:
-            raise ValueError("This sweep recorded no episodes. Pass it by_episode=n.")
-        source, sound = self.by_episode if by_episode else self.metrics, ~np.asarray(self.faults.any())[0]
-        metric = check_name("metric", metric, source)
-        if source[metric].ndim > 3:
-            raise ValueError(f"Only a metric of single numbers can be drawn, but {metric!r} holds arrays.")
-        curves, times, xlabel = source[metric][0, sound], self.report_steps, "environment steps"
-        if by_episode:
-            finished = np.cumprod(np.isfinite(source["episode_length"][0, sound]).all(0)).sum()
-            curves, times, xlabel = curves[:, :finished], np.arange(1, finished + 1), "episode"
-        band = mean_interval(curves, axis=0)
-        label = label or f"{type(self.policies.agent).__name__}, {len(curves)} seeds"
-        figure = plot.curve(
-            times, band.mean, band.low, band.high,
-            label=label, ylabel=metric.replace("_", " "), xlabel=xlabel, title=title, ax=ax,
-        )  # fmt: skip
-        if path is not None:
-            figure.savefig(path, dpi=150)
-        return figure
+        if by_episode is None:
+            by_episode = all(f"by_episode/{metric}".lower() in map(str.lower, x.arrays) for x in self.trials)
+        statistic = check_name("statistic", statistic, STATISTICS)
+        return _saved(
+            pictures.learning_curves(self.trials, metric, statistic, by_episode, label, title, ax), path
+        )
+
+    def plot_sensitivity(
+        self,
+        axis: str,
+        path: Location | None = None,
+        *,
+        statistic: str = "mean",
+        title: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw the score against one axis of the grid, with a line for each combination of the others."""
+        axis = check_name("axis of the grid", axis, labels.axes(self._whole_settings))
+        statistic = check_name("statistic", statistic, STATISTICS)
+        return _saved(pictures.sensitivity(self.trials, axis, statistic, title, ax), path)
 
     def __repr__(self) -> str:
         return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @property
+    def _whole_settings(self) -> list[Setting]:
+        return [trial.setting for trial in self.trials]
+
+    def _trial(self, setting: Selector | None) -> Trial:
+        return self.trials[
+            self._best("mean") if setting is None else selecting.only(self._whole_settings, setting)
+        ]
+
+    def _best(self, statistic: str) -> int:
+        statistic, scores = check_name("statistic", statistic, STATISTICS), self.scores
+        lowest = scores.min(where=np.isfinite(scores), initial=np.finfo(np.float32).max)
+        ranks = [
+            (statistics.value_of(statistic, np.nan_to_num(x.scores, nan=lowest)), -np.isnan(x.scores).mean())
+            for x in self.trials
+        ]
+        return ranks.index(max(ranks))
+
+    def _branch(self, prefix: str) -> dict[str, np.ndarray]:
+        names = dict.fromkeys(
+            name for trial in self.trials for name in trial.arrays if name.startswith(prefix)
+        )
+        return {name.removeprefix(prefix): self._stacked(name) for name in names}
+
+    def _stacked(self, name: str) -> np.ndarray:
+        present = [
+            (i, trial, trial.arrays[name]) for i, trial in enumerate(self.trials) if name in trial.arrays
+        ]
+        rank, dtype = max(x.ndim for _, _, x in present), present[0][2].dtype
+        present = [(i, trial, x.reshape(x.shape + (1,) * (rank - x.ndim))) for i, trial, x in present]
+        shape = len(self.trials), len(self.seeds), *np.max([x.shape for _, _, x in present], axis=0)[1:]
+        stacked, order = np.full(shape, np.nan if dtype.kind == "f" else 0, dtype), np.argsort(self.seeds)
+        for i, trial, values in present:
+            columns = order[np.searchsorted(self.seeds, trial.seeds, sorter=order)]
+            where: Any = i, columns, *map(slice, values.shape[1:])
+            stacked[where] = values
+        return stacked
+
+
+def _saved(figure: "Figure", path: Location | None) -> "Figure":
+    if path is not None:
+        figure.savefig(locate(path), dpi=150)
+    return figure

@@ -1,9 +1,26 @@
 """Statistics over seeds."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+
+from rljax.config import check_name
+
+Samples = Float[np.ndarray, "*resamples n"]
+
+RESAMPLES = 9999
+
+_NUMBERS_AT_ONCE = 2**22
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
 
 
 class Interval(NamedTuple):
@@ -29,3 +46,109 @@ def mean_interval(samples: Float[np.ndarray, "..."], axis: int = -1) -> Interval
         stderr = np.sqrt(squares / (n - 1) / n)
     half_width = stdtrit(n - 1, 0.975) * stderr
     return Interval(mean, stderr, mean - half_width, mean + half_width, n)
+
+
+def _mean(*tasks: Samples) -> Any:
+    return np.mean([scores.mean(-1) for scores in tasks], axis=0)
+
+
+def _median(*tasks: Samples) -> Any:
+    return np.median(tasks[0], axis=-1) if len(tasks) == 1 else np.median([x.mean(-1) for x in tasks], axis=0)
+
+
+def _interquartile_mean(*tasks: Samples) -> Any:
+    ordered = np.sort(np.concatenate(tasks, axis=-1), axis=-1)
+    n = ordered.shape[-1]
+    return ordered[..., n // 4 : n - n // 4].mean(-1)
+
+
+STATISTICS: dict[str, Callable[..., Any]] = {"mean": _mean, "median": _median, "iqm": _interquartile_mean}
+"""Over several tasks: the mean or median of their means, or the IQM of all runs (Agarwal et al. 2021)."""
+
+
+def value_of(statistic: str, *tasks: Any) -> float:
+    """Apply a statistic to the finite scores of one task or several. If a task has none, it is NaN."""
+    samples = _finite(tasks)
+    return float(STATISTICS[statistic](*samples)) if all(map(len, samples)) else np.nan
+
+
+def estimate(
+    *tasks: Any, statistic: str = "mean", interval: str | None = None, resamples: int = RESAMPLES
+) -> Estimate:
+    """Summarise the finite scores of one task or several.
+
+    `interval` is "t", which is the default for one task's mean and fits nothing else, or "bootstrap".
+    """
+    statistic, samples = check_name("statistic", statistic, STATISTICS), _finite(tasks)
+    has_t = statistic == "mean" and len(samples) == 1
+    if check_name("interval", interval or ("t" if has_t else "bootstrap"), ("t", "bootstrap")) == "bootstrap":
+        return Estimate(value_of(statistic, *samples), *_bootstrap(samples, STATISTICS[statistic], resamples))
+    if not has_t:
+        raise ValueError(
+            "Student's t interval is for the mean on one environment. Pass interval='bootstrap'."
+        )
+    mean, _, low, high, _ = mean_interval(samples[0])
+    return Estimate(float(mean), float(low), float(high))
+
+
+def probability_of_improvement(first: Sequence[Any], second: Sequence[Any]) -> Estimate:
+    """Estimate the chance that a run of `first` beats one of `second`, averaged over their tasks.
+
+    A tie counts half. A run without a score loses to any that has one.
+    """
+    from scipy.stats import rankdata
+
+    def chance(*samples: Samples) -> Any:
+        chances = []
+        for x, y in zip(samples[: len(first)], samples[len(first) :], strict=True):
+            n, m, ranks = x.shape[-1], y.shape[-1], rankdata(np.concatenate([x, y], axis=-1), axis=-1)
+            chances.append((ranks[..., :n].sum(-1) - n * (n + 1) / 2) / (n * m))  # Mann and Whitney's U.
+        return np.mean(chances, axis=0)
+
+    samples = [np.where(np.isfinite(x), x, np.finfo(float).min) for x in map(np.float64, (*first, *second))]
+    value, (low, high) = float(chance(*samples)), _bootstrap(samples, chance, RESAMPLES)
+    # When one side wins every pair so does every resample, but a few wins prove little. Wilson's interval
+    # for as many trials as there are independent pairs keeps the bounds from closing up.
+    if value in (0, 1) and np.isfinite(low):
+        doubt = 1.96**2 / (1.96**2 + sum(min(len(x), len(y)) for x, y in zip(first, second, strict=True)))
+        low, high = max(value - doubt, 0.0), min(value + doubt, 1.0)
+    return Estimate(value, low, high)
+
+
+def widened_level(sizes: Sequence[int]) -> float:
+    """Return the share of resamples that a 95% interval should span (Hesterberg 2015).
+
+    With few seeds the plain percentile interval is too narrow: it makes no allowance for the spread's being
+    estimated, which Student's t does.
+    """
+    from scipy.special import ndtr, stdtrit
+
+    freedom = sum(sizes) - len(sizes)
+    return float(2 * ndtr(np.sqrt(sum(sizes) / freedom) * stdtrit(freedom, 0.975)) - 1)
+
+
+def _bootstrap(
+    samples: Sequence[Samples], statistic: Callable[..., Any], resamples: int
+) -> tuple[float, float]:
+    """Resample within each of `samples`. The same scores always give the same interval."""
+    from scipy.stats import bootstrap
+
+    sizes = [len(sample) for sample in samples]
+    if min(sizes) < 2:
+        return np.nan, np.nan
+    low, high = bootstrap(
+        samples,
+        lambda *drawn, axis: statistic(*drawn),
+        n_resamples=resamples,
+        batch=max(_NUMBERS_AT_ONCE // sum(sizes), 1),
+        vectorized=True,
+        axis=-1,
+        confidence_level=min(widened_level(sizes), 1 - 1e-9),
+        method="percentile",
+        rng=0,
+    ).confidence_interval
+    return float(low), float(high)
+
+
+def _finite(tasks: Sequence[Any]) -> list[Samples]:
+    return [scores[np.isfinite(scores)] for scores in (np.asarray(task, np.float64) for task in tasks)]

@@ -1,114 +1,187 @@
-"""Many seeds in one call."""
+"""Many agents, settings and seeds in one call."""
 
+import contextlib
+import hashlib
+import json
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import jax
 import numpy as np
 from jaxtyping import UInt32
 
-from rljax import envs, placement
-from rljax.agents.protocol import Agent, block_size
-from rljax.clock import Clock
-from rljax.config import check_count, check_switch, is_traced
-from rljax.experiment.programs import Programs, Recording, Score, Shared, outline
+from rljax.config import check_count, check_name, check_real, check_switch
+from rljax.experiment import checkpoints, cohorts, grids, hosts, labels, saving, trials
+from rljax.experiment.checkpoints import Checkpoint, Identity, Past
+from rljax.experiment.grids import Grid
+from rljax.experiment.groups import Course, Group
+from rljax.experiment.labels import Setting
+from rljax.experiment.machine import Machine
+from rljax.experiment.planning import Planner
+from rljax.experiment.programs import Recording, Score
+from rljax.experiment.reports import Report, Reporter, progress_bar
 from rljax.experiment.results import Results
+from rljax.experiment.running import Runner
+from rljax.experiment.timetable import Timetable
 from rljax.faults import DivergenceWarning
 from rljax.keys import MAX_SEED
-from rljax.loop import Policy, budget
+from rljax.loop import budget
 from rljax.loop.metrics import Measure
+from rljax.storage import folders
+from rljax.storage.folders import Location
+
+MAX_RUNS = 10**8
 
 
 def sweep(
-    agent: Agent,
+    agent: Any,
     env: Any,
     *,
     seeds: int | Sequence[int],
     steps: int | float,
-    reports: int = budget.DEFAULT_REPORTS,
+    grid: Grid | None = None,
+    reports: int | None = None,
     eval_episodes: int = 32,
+    eval_every: int | float | None = None,
     measure: Measure | None = None,
     by_episode: int | None = None,
     score: Score | None = None,
+    keep: Literal["policy", "run"] = "policy",
+    checkpoint: Location | None = None,
+    checkpoint_seconds: float | None = None,
+    callback: Callable[[Report], object] | None = None,
     progress: bool = True,
+    devices: Sequence[Any] | None = None,
+    memory: float | None = None,
 ) -> Results:
-    """Train one run for each seed, on every core, and score its final policy. Blocks until done.
+    """Train one run for each setting and seed, on every core or device, and score its final policy.
 
     Args:
-        agent: Any agent.
-        env: Anything that `rljax.envs.make` takes.
+        agent: An agent, or a list of them, or a dict of them by name.
+        env: Anything that `rljax.envs.make` takes, or a list or a dict of such.
         seeds: How many seeds, counted from 0, or a list of them. Seed s is the run `train(s, ...)`.
-        steps: Each seed's budget, as in `train`.
-        reports: As in `train`.
-        eval_episodes: Greedy episodes whose mean return is a seed's score.
+        steps: Each run's budget, as in `train`.
+        grid: Values to try in every combination, such as `{"gamma": [0.9, 0.99], "env.length": [0.5, 1]}`,
+            or a list of dicts with one setting each. A dotted name reaches inside: `"epsilon.steps"`.
+        reports: As in `train`: 50 unless given.
+        eval_episodes: Greedy episodes whose mean return is a run's score.
+        eval_every: Report every so many steps instead, and add the score then as the metric `eval_return`.
         measure: As in `train`.
         by_episode: As in `train`.
-        score: `score(key, run)` gives a seed's score instead.
+        score: `score(key, run)` gives a run's score instead.
+        keep: "run" keeps whole runs in memory, replay included, for `results.run`.
+        checkpoint: A folder. The same call again goes on where it stopped, and more `steps` extend it.
+        checkpoint_seconds: How often a group of runs is saved, as well as at its end and on Ctrl-C.
+            By default every minute, or less often if saving is slow.
+        callback: Called on this thread with a `Report`, for each setting and report in order.
         progress: Whether to draw a progress bar on standard error.
+        devices: The local devices to shard the runs over; by default all.
+        memory: The most bytes that the runs may take on each device; by default 70% of what it has.
 
-    A seed with a fault is flagged in `results.faults` and scores NaN; the others are untouched.
+    It blocks until done. A run with a fault is flagged in `results.faults` and scores NaN; the others are
+    untouched. Under `jax.distributed`, every process makes the same call and gets all the results.
     """
-    block, env, seed_numbers = block_size(agent), envs.make(env), _seed_numbers(seeds)
-    windows = budget.windows(steps, block, reports)
+    candidates, times = grids.expand(agent, env, grid), Timetable.of(steps, reports, eval_every)
+    seed_numbers = _seed_numbers(seeds, MAX_RUNS // len(candidates))
     eval_episodes, progress = check_count("eval_episodes", eval_episodes), check_switch("progress", progress)
-    if is_traced((agent, env)):
-        raise TypeError("sweep runs on the host. Under jax.jit or jax.vmap, call rljax.train.")
-    report_steps = np.cumsum(windows, dtype=np.int64) * block
-    total = int(report_steps[-1])
-    shared = jax.device_put(Shared(agent, env, Clock.at(0)))
-    recording = Recording(measure, budget.episodes(by_episode))
-    room = placement.room_for(outline(shared, recording))
-    groups, threads = placement.into_groups(seed_numbers, room, getattr(agent, "runs_per_group", None))
+    recording = Recording(measure, budget.episodes(by_episode), eval_episodes, score)
+    keep_runs = check_name("keep", keep, ("policy", "run")) == "run"
+    for name, function in {"measure": measure, "score": score, "callback": callback}.items():
+        if function is not None and not callable(function):
+            raise TypeError(f"{name} must be a function, but got {function!r}.")
+    if checkpoint_seconds is not None:
+        checkpoint_seconds = float(check_real("checkpoint_seconds", checkpoint_seconds))
+        if checkpoint is None:
+            raise ValueError("checkpoint_seconds needs a folder to save to. Pass checkpoint too.")
 
-    with ThreadPoolExecutor(placement.workers()) as compilers:
-        programs = Programs(compilers, groups.shape[1], shared, recording, eval_episodes, score)
-        with _progress_bar(type(agent).__name__, total * len(groups), progress) as tick:
-            by_group = placement.run_groups(partial(programs.run, windows.tolist(), tick), groups, threads)
-
-    totals, final = jax.tree.map(lambda *xs: np.concatenate(xs)[None, : len(seed_numbers)], *by_group)
-    faults = final.faults.replace(non_finite=final.faults.non_finite | ~np.isfinite(final.score))
-    with np.errstate(invalid="ignore"):
-        curves = {name: curve.astype(np.float32) for name, curve in totals.report().items()}
-        by_episodes = final.episodes.report() if final.episodes else {}
-    results = Results(
-        seeds=seed_numbers.astype(np.int64),
-        scores=np.where(faults.any(), np.nan, final.score),
-        metrics=curves,
-        report_steps=report_steps,
-        by_episode=by_episodes,
-        faults=faults,
-        cut_short=final.cut_short,
-        policies=Policy(agent, final.acting_state, Clock.at(total), env.spec),
-    )
-    if faults:
-        failed = f"{faults.any().sum()} of {len(seed_numbers)} seeds"
-        message = f"{failed} have no score: {', '.join(faults.names())}."
-        warnings.warn(message, DivergenceWarning if faults.non_finite.any() else RuntimeWarning, stacklevel=2)
+    with contextlib.ExitStack() as stack:
+        store = None
+        if checkpoint is not None or jax.process_count() > 1:
+            fixed = {"seeds": tuple(seed_numbers.tolist()), "eval_every": times.eval_every}
+            identity = Identity.of(candidates, **fixed, **recording._asdict())
+            _check_same_call([identity.contents, times, keep_runs, checkpoint is None])
+        if checkpoint is not None:
+            store = stack.enter_context(
+                checkpoints.opened(folders.locate(checkpoint), identity, checkpoint_seconds)
+            )
+        planner = Planner(Machine.find(devices, memory), recording, times, keep_runs)
+        formed = cohorts.form(candidates, seed_numbers)
+        pasts = [store.past(number) if store else Past() for number in range(len(formed))]
+        settings = labels.distinguishing([candidate.setting for candidate in candidates])
+        with hosts.together():
+            courses = planner.courses(formed, pasts)
+            groups = _train(planner, courses, pasts, store, keep_runs, callback, settings, progress)
+        records = hosts.pooled({group.name: group.record() for group in groups})
+        results = Results(trials.assemble(candidates, courses, records, recording, store))
+        if store:
+            with hosts.together():
+                if jax.process_index() == 0:
+                    saving.write_results(store.folder / checkpoints.RESULTS, results)
+    _warn_of_faults(results)
     return results
 
 
-def _seed_numbers(seeds: Any) -> UInt32[np.ndarray, " seeds"]:
+def _train(
+    planner: Planner,
+    courses: list[Course],
+    pasts: Sequence[Past],
+    store: Checkpoint | None,
+    keep_runs: bool,
+    callback: Callable[[Report], object] | None,
+    settings: Sequence[Setting],
+    progress: bool,
+) -> list[Group]:
+    """Train this process's groups. A course whose groups had to be narrowed is replaced in `courses`."""
+    shares = [_own_groups(course) for course in courses]
+    for group in (group for share in shares for group in share) if store else ():
+        store.recall(group, keep_runs)  # type: ignore[union-attr]
+    work = [(group, float(group.runs * group.course.block)) for share in shares for group in share]
+    done = sum(size * group.blocks for group, size in work)
+    total = sum(size * int(group.course.ends[-1]) for group, size in work)
+    names = ", ".join(dict.fromkeys(type(course.cohort.shared.agent).__name__ for course in courses))
+    unfinished = [
+        x for x in courses if not (pasts[x.number].lanes and all(g.finished for g in shares[x.number]))
+    ]
+
+    with progress_bar(names, done, total, progress and jax.process_index() == 0) as tick:
+        rounds = list(planner.rounds(unfinished))
+        for planned in rounds:
+            for course in planner.compiled(planned, [pasts[course.number] for course in planned]):
+                if course is not courses[course.number]:
+                    courses[course.number], shares[course.number] = course, _own_groups(course)
+            groups = [group for course in planned for group in shares[course.number]]
+            reporter = Reporter(callback, groups, settings) if callback else None
+            Runner(planner.machine, store, keep_runs, tick).run(groups, reporter)
+            if len(rounds) > 1:
+                planner.release([courses[course.number] for course in planned])
+    return [group for share in shares for group in share]
+
+
+def _own_groups(course: Course) -> list[Group]:
+    first = (jax.process_index() + course.number) % jax.process_count()
+    return course.make_groups()[first :: jax.process_count()]
+
+
+def _check_same_call(call: Any) -> None:
+    if len(set(hosts.gather(hashlib.sha256(json.dumps(call).encode()).digest()))) > 1:
+        raise ValueError("The processes called sweep with different arguments. All must make the same call.")
+
+
+def _seed_numbers(seeds: Any, most: int) -> UInt32[np.ndarray, " seeds"]:
     if np.ndim(seeds) == 0:
-        return np.arange(check_count("seeds", seeds), dtype=np.uint32)
+        return np.arange(check_count("seeds", seeds, high=most), dtype=np.uint32)
     numbers = [check_count("each seed", seed, 0, MAX_SEED) for seed in seeds]
     if not numbers or len(set(numbers)) < len(numbers):
         raise ValueError(f"seeds must be a count or a list of distinct numbers, but got {numbers}.")
     return np.array(numbers, np.uint32)
 
 
-@contextmanager
-def _progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    if not shown:
-        yield lambda steps: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
-
-    columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda steps: bar.advance(task, steps)
+def _warn_of_faults(results: Results) -> None:
+    if faults := results.faults:
+        runs = "seeds" if len(results.settings) == 1 else "runs"
+        failed = f"{np.sum(faults.any())} of {results.scores.size} {runs}"
+        message = f"{failed} have no score: {', '.join(faults.names())}."
+        warnings.warn(
+            message, DivergenceWarning if np.any(faults.non_finite) else RuntimeWarning, stacklevel=3
+        )

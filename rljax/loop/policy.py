@@ -33,17 +33,21 @@ class Policy(struct.PyTreeNode):
         """Return the action, within its bounds, for one observation or for each of a batch."""
         if self.initial_memory(1) is not None:
             raise ValueError("This policy is recurrent. Call policy.act, and carry its memory between steps.")
-        if self.spec.masked and allowed is None:
-            raise ValueError("This policy was trained with action masks. Pass allowed= too.")
-        space = self.spec.observation_space
-        obs = _check_obs(space, obs)
+        space, (obs, allowed) = self.spec.observation_space, self.inputs(obs, allowed)
         batch = spaces.batch_shape(space, obs)
         obs = jax.tree.map(lambda part, leaf: leaf.reshape(-1, *part.shape), space, obs)
         if allowed is not None:
-            allowed = jnp.asarray(allowed, bool)
             allowed = jnp.broadcast_to(allowed, (*batch, allowed.shape[-1])).reshape(-1, allowed.shape[-1])
         action = self.act(as_key(key), obs, explore=explore, allowed=allowed).action
         return spaces.clip(self.spec.action_space, action.reshape(*batch, *action.shape[1:]))
+
+    def inputs(self, obs: Obs, allowed: Mask) -> tuple[Obs, Mask]:
+        """Check a user's observations and mask, and give them their dtypes."""
+        if self.spec.masked and allowed is None:
+            raise ValueError("This policy was trained with action masks. Pass allowed= too.")
+        return _check_obs(self.spec.observation_space, obs), None if allowed is None else jnp.asarray(
+            allowed, bool
+        )
 
     def table(self, allowed: Bool[Array, "S A"] | None = None) -> Float[Array, "S A"]:
         """Return the greedy action's probabilities in each discrete state. Tied action values share them."""

@@ -1,7 +1,7 @@
 """A training run: all its state, how it starts, and how it moves on by some blocks."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from rljax.envs import Env
 from rljax.envs.protocol import strongly_typed
 from rljax.faults import Faults, has_non_finite
 from rljax.keys import drawing, fast_key, key_at, split
-from rljax.loop import metrics, rollout
+from rljax.loop import metrics, rollout, sizing
 from rljax.loop.diary import Diary
 from rljax.loop.metrics import Measure, Scoreboard, Totals
 from rljax.loop.policy import Policy
@@ -63,6 +63,10 @@ class Run(struct.PyTreeNode):
     def policy(self) -> Policy:
         return Policy(self.agent, protocol.for_acting(self.agent, self.state), self.clock, self.env.spec)
 
+    def own_part(self) -> "Run":
+        """Leave out what the runs of a sweep have in common, and the reports."""
+        return self.replace(agent=None, env=None, clock=None, metrics={}, report_clocks=None)
+
     def __repr__(self) -> str:
         return f"Run({type(self.agent).__name__}, steps={self.steps}, metrics={list(self.metrics)})"
 
@@ -100,17 +104,39 @@ def start(
     return run.replace(diary=Diary.blank(by_episode, measure, run.state, block))
 
 
-def advance(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Totals]:
-    """Train for a number of blocks, which may be traced, and total their metrics."""
-    like = jax.eval_shape(_one_block, run)[1]
+def outline(agent: Agent, env: Env, measure: Measure | None = None, by_episode: int | None = None) -> Run:
+    """Return the shapes of one run, without making it."""
+    return start.eval_shape(jax.eval_shape(jax.random.key, 0), agent, env, None, measure, by_episode)
+
+
+def check_fits(run: Run, budget: float, agent: Agent, env: Env) -> None:
+    """Refuse a run, which may be shapes alone, whose state is larger than `budget`."""
+    by_episode = run.diary.finished.vector.shape[0] if run.diary else None
+    sizing.check_fits(run, budget, agent, lambda smaller: outline(smaller, env, run.measure, by_episode))
+
+
+class Window(NamedTuple):
+    """The metrics of a report window so far. Carried along, it lets a window be trained in any pieces."""
+
+    totals: Totals
+    lost: Float[Array, " M"]
+    """What rounding has kept out of the totals."""
+
+    @staticmethod
+    def blank(run: Run) -> "Window":
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(_one_block, run)[1])
+        return Window(zeros, zeros.vector)
+
+
+def advance(run: Run, window: Window, blocks: Int[Array, ""]) -> tuple[Run, Window]:
+    """Train for a number of blocks, which may be traced, and add up their metrics."""
 
     def body(_: Any, carry: tuple[Run, Tally]) -> tuple[Run, Tally]:
         run, totals = _one_block(carry[0])
         return run, carry[1].add(totals.vector)
 
-    zeros = jnp.zeros_like(like.vector)
-    run, tally = jax.lax.fori_loop(0, blocks, body, (run, Tally(zeros, zeros)))
-    return run, like.replace(vector=tally.sums)
+    run, tally = jax.lax.fori_loop(0, blocks, body, (run, Tally(window.totals.vector, window.lost)))
+    return run, Window(window.totals.replace(vector=tally.sums), tally.lost)
 
 
 def checked(run: Run) -> Run:

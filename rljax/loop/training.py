@@ -16,7 +16,7 @@ from rljax.keys import Seed, as_key
 from rljax.loop import budget
 from rljax.loop.metrics import Measure
 from rljax.loop.policy import check_single
-from rljax.loop.run import Run, advance, checked, start
+from rljax.loop.run import Run, Window, advance, check_fits, checked, start
 
 
 def train(
@@ -77,15 +77,15 @@ def _train(
     by_episode: int | None,
 ) -> Run:
     run = start(key, agent, env, state, measure, by_episode)
-    placement.room_for(run)
+    check_fits(run, placement.memory_budget(), agent, env)
     return _resume(run, windows)
 
 
 @placement.jit
 def _resume(run: Run, windows: Int[Array, " reports"]) -> Run:
     def window(run: Run, blocks: Int[Array, ""]) -> tuple[Run, Any]:
-        run, totals = advance(run, blocks)
-        return run, (totals, run.clock)
+        run, report = advance(run, Window.blank(run), blocks)
+        return run, (report.totals, run.clock)
 
     run, (totals, clocks) = jax.lax.scan(window, run, windows)
     return checked(run).replace(metrics=totals.report(), report_clocks=clocks)

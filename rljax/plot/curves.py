@@ -9,14 +9,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def panels(count: int = 1, size: tuple[float, float] | None = None) -> list["Axes"]:
-    """Return axes side by side on a new figure."""
+def panels(
+    count: int = 1, size: tuple[float, float] | None = None, columns: int | None = None
+) -> list["Axes"]:
+    """Return axes on a new figure, side by side or in rows of `columns`."""
     from matplotlib import pyplot
 
-    size = size or ((7, 4) if count == 1 else (4.4 * count, 3.8))
-    figure, axes = pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)
+    columns = min(columns or count, count)
+    rows = -(-count // columns)
+    figure = pyplot.figure(
+        figsize=size or ((7, 4) if count == 1 else (4.4 * columns, 3.8 * rows)), layout="constrained"
+    )
     pyplot.close(figure)  # The caller owns it: pyplot would keep it alive, and show it twice in a notebook.
-    return list(axes[0])
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
 def curve(
@@ -39,13 +44,22 @@ def curve(
     steps, mean, low, high = (np.asarray(values)[present] for values in (steps, mean, low, high))
     (line,) = ax.plot(steps, mean, label=label, marker="o" if len(steps) == 1 else None)
     ax.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    return dress(ax, xlabel, ylabel, title)
+
+
+def dress(ax: "Axes", xlabel: str, ylabel: str, title: str | None) -> "Figure":
+    """Label the axes and their lines. A dollar sign, or a leading underscore, is only text."""
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
     if title is not None:
         ax.set_title(title, parse_math=False)
-    ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.3)
-    for text in ax.legend(frameon=False).get_texts():
-        text.set_parse_math(False)
+    if lines := [line for line in ax.lines if not str(line.get_label()).startswith(("_child", "_nolegend"))]:
+        legend = ax.legend(
+            lines, ["-"] * len(lines), frameon=False, fontsize="small" if len(lines) > 3 else None
+        )
+        for text, line in zip(legend.get_texts(), lines, strict=True):
+            text.set(text=line.get_label(), parse_math=False)
     return cast("Figure", ax.figure)

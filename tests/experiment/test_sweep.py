@@ -142,20 +142,6 @@ def test_bad_calls_are_refused_before_compiling(changes, message, compilations, 
     assert compilations() == 0
 
 
-@pytest.mark.parametrize("room", [1, 5, 1000])
-@pytest.mark.parametrize("cores", [1, 2, 6])
-@pytest.mark.parametrize("runs", [1, 3, 16, 17, 100])
-def test_groups_cover_the_runs_and_keep_the_cores_busy(monkeypatch, cores, runs, room):
-    monkeypatch.setattr(placement, "workers", lambda: cores)
-    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
-    groups, threads = placement.into_groups(np.arange(runs), room)
-    assert groups.ravel()[:runs].tolist() == list(range(runs))
-    assert groups.size - runs < groups.shape[1] <= 8
-    assert groups.shape[1] <= -(-runs // threads)
-    assert threads == min(cores, room)
-    assert threads * groups.shape[1] <= room
-
-
 def test_a_run_too_large_for_memory_is_refused_before_it_is_allocated(compilations):
     agent, env = DQN(buffer_size=1e9), rljax.envs.make("Pong-misc")  # Two frames of 30 * 40 * 3 floats each.
     key = jax.random.key(0)

@@ -1,0 +1,184 @@
+"""A folder with a JSON index and named arrays. A save counts from the moment that its index is renamed."""
+
+import contextlib
+import functools
+import json
+import math
+import os
+import shutil
+import uuid
+import zlib
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Arrays = dict[str, Any]
+"""NumPy arrays by name."""
+Index = dict[str, Any]
+Location = str | os.PathLike[str]
+
+FORMAT = 1
+INDEX = "rljax.json"
+
+_DRAFT, _LOCK = "rljax-draft-", "rljax.lock"
+_ARRAYS = "rljax-arrays-"
+_SMALL_BYTES = 2**20
+_PACKAGES = ("rljax", "jax", "jaxlib", "flax", "optax", "gymnax", "numpy", "orbax-checkpoint")
+
+
+class CheckpointError(ValueError):
+    """What is on disk is damaged, or is not what the call describes. It has been left as it was."""
+
+
+def locate(path: Location) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+@contextlib.contextmanager
+def claim(folder: Path, kind: str) -> Iterator[None]:
+    """Become the only writer of a folder that is new or already holds this kind of thing."""
+    import filelock
+
+    if (folder / INDEX).exists():
+        if (found := read_index(folder)["kind"]) != kind:
+            raise CheckpointError(f"{folder} holds a saved {found}, not a {kind}. Choose another folder.")
+    elif folder.exists() and not (folder.is_dir() and all(map(_is_ours, folder.iterdir()))):
+        raise CheckpointError(
+            f"{folder} is in use, and has no {INDEX}: it is no checkpoint, or a damaged one. "
+            "Choose a new or empty folder."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise BlockingIOError(
+            f"Another process or call is writing to {folder}. Wait for it to end, or choose another folder."
+        ) from None
+    with lock:
+        yield
+
+
+def write(folder: Path, kind: str, contents: Index, arrays: Arrays) -> None:
+    """Replace what the folder holds. If this fails or is killed, the earlier save stays whole."""
+    stamp = uuid.uuid4().hex[:12]
+    home, draft = folder / f"{_ARRAYS}{stamp}", folder / f"{_DRAFT}{stamp}"
+    index = {
+        "format": FORMAT,
+        "kind": kind,
+        "versions": _versions(),
+        **contents,
+        "arrays_in": home.name,
+        "arrays": [
+            [name, _bundle_of(i, array), array.dtype.name, array.shape, _checksum(array)]
+            for i, (name, array) in enumerate(arrays.items())
+        ],
+    }
+    text = json.dumps({**index, "checksum": fingerprint(index)})
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if bundles := _bundled(arrays):
+            _checkpointer().save(home, bundles)
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+    except (OSError, ValueError) as failure:  # orbax's back end reports a full disk as a ValueError.
+        _remove(list(folder.glob(f"*{stamp}*")))
+        raise OSError(
+            f"Could not save to {folder}: {_cause(failure)}. Whatever was saved before is whole."
+        ) from failure
+    draft.replace(folder / INDEX)
+    _remove(
+        [entry for entry in folder.iterdir() if entry.name.startswith((_ARRAYS, _DRAFT)) and entry != home]
+    )
+
+
+def read_index(folder: Path) -> Index:
+    if not (folder / INDEX).is_file():
+        raise FileNotFoundError(f"Nothing is saved in {folder}: it has no {INDEX}.")
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        is_newer, is_whole = index["format"] > FORMAT, index.pop("checksum", None) == fingerprint(index)
+    except (ValueError, KeyError, TypeError) as failure:
+        raise CheckpointError(f"{folder / INDEX} is damaged: it cannot be read.") from failure
+    if is_newer:
+        raise CheckpointError(
+            f"{folder} has format {index['format']}, but this rljax reads up to {FORMAT}. Upgrade rljax."
+        )
+    if not is_whole:
+        raise CheckpointError(f"{folder / INDEX} is damaged or was edited: its checksum is wrong.")
+    return index
+
+
+def read_arrays(folder: Path, index: Index) -> Arrays:
+    home, arrays = folder / index["arrays_in"], {}
+    try:
+        bundles = _checkpointer().restore(home) if any(all(entry[3]) for entry in index["arrays"]) else {}
+    except MemoryError:
+        raise
+    except Exception as failure:  # Each of orbax's files fails in a way of its own.
+        raise CheckpointError(f"{home} is damaged: its arrays cannot be read.") from failure
+    for name, bundle, dtype, shape, checksum in index["arrays"]:
+        size, rest = math.prod(shape), np.ravel(bundles.get(bundle, np.zeros(0, jnp.dtype(dtype))))
+        array, bundles[bundle] = rest[:size], rest[size:]
+        if (array.dtype.name, array.size) != (dtype, size) or _checksum(array) != checksum:
+            raise CheckpointError(f"{home} is damaged: {name} is not as it was saved.")
+        arrays[name] = array.reshape(shape) if bundle != dtype else array.reshape(shape).copy()
+    return arrays
+
+
+def _bundle_of(position: int, array: np.ndarray) -> str:
+    """orbax's cost is by the array, and it refuses an empty one. So small ones of one type lie end to end."""
+    return array.dtype.name if array.nbytes < _SMALL_BYTES else str(position)
+
+
+def _bundled(arrays: Arrays) -> Arrays:
+    parts: dict[str, list[np.ndarray]] = {}
+    for position, array in enumerate(arrays.values()):
+        if array.size:
+            parts.setdefault(_bundle_of(position, array), []).append(array.ravel())
+    return {name: flat[0] if len(flat) == 1 else np.concatenate(flat) for name, flat in parts.items()}
+
+
+def fingerprint(contents: Any) -> int:
+    return zlib.crc32(json.dumps(contents).encode())
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in _PACKAGES}
+
+
+def _checksum(array: np.ndarray) -> int:
+    return zlib.crc32(np.ravel(array).view(np.uint8).data)
+
+
+def _checkpointer() -> Any:
+    """Each host saves its own runs, so it must not wait for the others."""
+    import orbax.checkpoint as ocp
+
+    host = jax.process_index() if jax.distributed.is_initialized() else 0
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    # Weights and observations hardly compress, and trying makes a save five times as slow.
+    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _cause(failure: Exception) -> str:
+    """Drop the source locations that orbax's back end appends."""
+    return str(failure).partition(" [source locations")[0].partition(" [tensorstore_spec")[0]
+
+
+def _is_ours(entry: Path) -> bool:
+    return entry.name.startswith((_ARRAYS, _DRAFT, _LOCK))
+
+
+def _remove(entries: list[Path]) -> None:
+    for entry in entries:
+        with contextlib.suppress(OSError):  # A leftover costs only space, and the next save tries again.
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
