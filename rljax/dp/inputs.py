@@ -38,18 +38,17 @@ def on_host(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf if is_traced(leaf) else np.asarray(leaf), tree)
 
 
-def numbers(name: str, given: Any) -> Any:
-    """Return a NumPy array, or a JAX one if any of it is traced."""
+def numbers(name: str, given: Any, *, of_model: bool = True) -> Any:
+    """Return a NumPy array, or a JAX one if any of it is traced. Only a model has other forms to suggest."""
     if is_traced(given):
         return jnp.asarray(given)
     try:
         array = np.asarray(given)
     except ValueError:
-        raise ValueError(
-            f"{name} has rows of different lengths. For ragged models use MDP.from_rows."
-        ) from None
+        hint = " For ragged models use MDP.from_rows." if of_model else ""
+        raise ValueError(f"{name} has rows of different lengths.{hint}") from None
     if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, jnp.floating):
-        hint = " For a SciPy matrix use MDP.from_scipy." if array.dtype == object else ""
+        hint = " For a SciPy matrix use MDP.from_scipy." if array.dtype == object and of_model else ""
         raise TypeError(f"{name} must hold numbers, but holds {array.dtype.name}.{hint}")
     return array
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Key
 
 from rljax import dp
-from rljax.agents.tabular.base import Control, Moment, TabularState
+from rljax.agents.tabular.base import Control, TabularState
+from rljax.agents.tabular.stepwise import Moment
 from rljax.agents.tabular.table import Table, table_shape
 from rljax.clock import Clock, Time
 from rljax.config import count

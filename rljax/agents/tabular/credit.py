@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from rljax import branching
-from rljax.agents.tabular.base import Moment, Stepping, TabularState
+from rljax.agents.tabular.base import Stepping, TabularState
+from rljax.agents.tabular.stepwise import Moment
 from rljax.agents.tabular.table import Table
 from rljax.config import Real, check_fraction, choice, count, real
 from rljax.ops.updates import look_up, trace_update

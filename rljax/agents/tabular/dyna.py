@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key, UInt32
 
 from rljax import ops
-from rljax.agents.tabular.base import Control, Moment, Stepping, TabularState
+from rljax.agents.tabular.base import Control, Stepping, TabularState
+from rljax.agents.tabular.stepwise import Moment
 from rljax.agents.tabular.table import Index, Table
 from rljax.config import count
 from rljax.kernels import stored

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
 from rljax import branching, ops
-from rljax.agents.tabular.base import Control, Moment, Stepping, TabularState
+from rljax.agents.tabular.base import Control, Stepping, TabularState
 from rljax.agents.tabular.credit import Visit
 from rljax.agents.tabular.given_policy import Prediction
+from rljax.agents.tabular.stepwise import Moment
 from rljax.agents.tabular.table import Table
 from rljax.config import Real, check_switch, choice, count, is_traced, static
 from rljax.faults import Faults

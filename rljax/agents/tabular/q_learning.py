@@ -5,8 +5,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
 
 from rljax import ops
-from rljax.agents.tabular.base import Control, Moment, Stepping, TabularState, draw
+from rljax.agents.tabular.base import Control, Stepping, TabularState
 from rljax.agents.tabular.credit import Bootstrapping, Visit
+from rljax.agents.tabular.stepwise import Moment, draw
 from rljax.agents.tabular.table import state_index
 from rljax.types import Obs, Spec
 

@@ -4,8 +4,9 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from rljax import branching, ops
-from rljax.agents.tabular.base import Control, Moment, TabularState, draw
+from rljax.agents.tabular.base import Control, TabularState
 from rljax.agents.tabular.credit import Bootstrapping, Visit
+from rljax.agents.tabular.stepwise import Moment, draw
 
 
 class Sarsa(Bootstrapping, Control, kw_only=True):

@@ -2,9 +2,10 @@
 
 from jaxtyping import Array, Key
 
-from rljax.agents.tabular.base import Moment, TabularState
+from rljax.agents.tabular.base import TabularState
 from rljax.agents.tabular.credit import Bootstrapping
 from rljax.agents.tabular.given_policy import Prediction
+from rljax.agents.tabular.stepwise import Moment
 from rljax.faults import Faults
 from rljax.types import Spec
 

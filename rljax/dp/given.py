@@ -1,0 +1,70 @@
+"""A policy whose values are to be estimated: a table, or a function of one observation."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Shaped
+
+from rljax.config import is_traced
+from rljax.dp import inputs
+from rljax.ops.arrays import masked
+from rljax.types import Mask, Obs
+
+GivenPolicy = Shaped[Array, "S ..."] | Callable[..., Any]
+"""Actions [S], probabilities [S, A], a planner's solution, or a function from one observation to either."""
+
+
+def check_policy(name: str, policy: Any, dtype: Any = np.float32) -> Any:
+    policy = getattr(policy, "policy", policy)
+    if hasattr(policy, "as_function"):
+        return policy.as_function()
+    if hasattr(policy, "table"):
+        policy = policy.table()
+    if callable(policy):
+        try:
+            inspect.signature(policy).bind(None)
+        except TypeError:
+            raise TypeError(f"As a function, {name} must take an observation alone, and no key.") from None
+        return jax.tree_util.Partial(policy) if jax.tree_util.all_leaves([policy]) else policy
+    table = inputs.numbers(name, policy)
+    if not table.ndim or table.ndim > 2:
+        raise ValueError(f"{name} must be actions [S] or probabilities [S, A], but has shape {table.shape}.")
+    if not is_traced(table):
+        wrong = ~inputs.is_index(table, np.iinfo(np.int32).max)
+        if table.ndim == 2:
+            wrong = ~((table >= 0).all(1) & inputs.sums_to_one(table.sum(1, dtype=float), 0))
+        complaint = "a whole number from 0" if table.ndim == 1 else "probabilities that sum to 1"
+        inputs.Checks().refuse(
+            wrong, lambda s: f"{name} must give {complaint}, but gives {table[s]} in state {s}."
+        )
+    return table.astype(np.int32 if table.ndim == 1 else dtype)
+
+
+def chances(
+    name: str, policy: GivenPolicy | None, obs: Obs, actions: int, allowed: Mask, dtype: Any
+) -> Float[Array, "n A"]:
+    """Apply a checked policy to n observations; a table takes their numbers. None is uniformly random.
+
+    A mask takes actions away from a policy, and the rest share their chances.
+    """
+    rows = len(jax.tree.leaves(obs)[0])
+    if policy is None:
+        chosen = jnp.ones((rows, actions))
+    elif callable(policy):
+        chosen = jax.vmap(lambda one: jnp.asarray(policy(one)))(obs)
+    else:
+        chosen = jnp.asarray(policy)[obs]
+    if chosen.ndim == 1:
+        chosen = chosen[:, None] == jnp.arange(actions)
+    if chosen.shape != (rows, actions):
+        raise ValueError(f"{name} must give an action or {actions} probabilities, not {chosen.shape[1:]}.")
+    chosen = chosen.astype(dtype)
+    if callable(policy):  # Only now can its numbers be seen. NaN makes the action a fault.
+        sound = (chosen >= 0).all(-1) & inputs.sums_to_one(chosen.sum(-1), actions)
+        chosen = jnp.where(sound[:, None], chosen, jnp.nan)
+    weights = jnp.maximum(masked(chosen, allowed), 0)
+    return weights / weights.sum(-1, keepdims=True)
