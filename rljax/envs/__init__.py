@@ -5,6 +5,7 @@ from rljax.envs.corridor import ShortCorridor
 from rljax.envs.discretised import Discretised
 from rljax.envs.finite import from_mdp
 from rljax.envs.maximisation_bias import MaximisationBias
+from rljax.envs.pendulum import InvertedPendulum, PixelPendulum
 from rljax.envs.protocol import Env, Outcome, Situation
 from rljax.envs.registry import make, names
 from rljax.envs.task import Task
@@ -14,9 +15,11 @@ __all__ = [
     "Blackjack",
     "Discretised",
     "Env",
+    "InvertedPendulum",
     "Masked",
     "MaximisationBias",
     "Outcome",
+    "PixelPendulum",
     "ShortCorridor",
     "Situation",
     "Task",

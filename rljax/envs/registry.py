@@ -12,6 +12,7 @@ from rljax.envs.blackjack import Blackjack
 from rljax.envs.corridor import ShortCorridor
 from rljax.envs.finite import from_mdp
 from rljax.envs.maximisation_bias import MaximisationBias
+from rljax.envs.pendulum import InvertedPendulum, PixelPendulum
 from rljax.envs.protocol import Env
 from rljax.types import Spec
 
@@ -36,10 +37,15 @@ def _from_toy_text(name: str, **settings: Any) -> Env:
 
 
 _TASKS: dict[str, Callable[..., Env]] = {
+    "Baird": _from_problem(problems.baird, usual_limit=1000),
     "Blackjack": Blackjack,
+    "BoyanChain": _from_problem(problems.boyan_chain),
+    "ChainWalk": _from_problem(problems.chain_walk, usual_limit=1000),
     "CliffWalking": _from_problem(problems.cliff_walking),
     "DynaMaze": _from_problem(problems.dyna_maze),
+    "InvertedPendulum": InvertedPendulum,
     "MaximisationBias": MaximisationBias,
+    "PixelPendulum": PixelPendulum,
     "RandomWalk": _from_problem(problems.random_walk, usual_limit=10_000),
     "ShortCorridor": ShortCorridor,
     "WindyGridworld": _from_problem(problems.windy_gridworld),

@@ -1,5 +1,6 @@
 """Ready models: the textbook's, grids, and random ones."""
 
+from rljax.dp.problems.chains import baird, boyan_chain, chain_walk
 from rljax.dp.problems.generated import random_mdp
 from rljax.dp.problems.grids import (
     cliff_walking,
@@ -13,7 +14,10 @@ from rljax.dp.problems.grids import (
 from rljax.dp.problems.textbook import car_rental, forest, gambler, random_walk, simple_growth
 
 __all__ = [
+    "baird",
+    "boyan_chain",
     "car_rental",
+    "chain_walk",
     "cliff_walking",
     "dyna_maze",
     "forest",
