@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 
+from rljax import kernels
+
 
 def uniform_init(gain: float = 1.0, **axes: Any) -> Any:
     """Draw weights with variance gain² / fan-in. Uniform draws compile faster than truncated normals."""
@@ -35,16 +37,25 @@ def product(
     return weights @ x
 
 
-product.defvjp(
-    lambda weights, x: (weights @ x, (weights, x)),
-    lambda saved, g: (jnp.einsum("on,in->oi", g, saved[1]), jnp.einsum("oi,on->in", saved[0], g)),
-)
+def _product_gradients(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    weights, x = saved
+    return jnp.einsum("on,in->oi", gradient, x), turned(weights) @ gradient
+
+
+product.defvjp(lambda weights, x: (weights @ x, (weights, x)), _product_gradients)
+
+
+def turned(x: Array) -> Array:
+    """Swap the first and last axes. XLA does that ten times faster alone than fused with anything."""
+    return kernels.stored(kernels.stored(x).swapaxes(0, -1))
 
 
 class LayerNorm(nn.Module):
     """`nn.LayerNorm` over the first or last axis."""
 
     axis: int = -1
+    centred: bool = False
+    """Whether the input has mean 0 already."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -52,7 +63,7 @@ class LayerNorm(nn.Module):
         scale = self.param("scale", nn.initializers.ones, (size,), jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (size,), jnp.float32)
         flat, along = (x.reshape(size, -1), (-1, 1)) if self.axis == 0 else (x, (-1,))
-        centred = flat - flat.mean(self.axis, keepdims=True)
+        centred = flat if self.centred else flat - flat.mean(self.axis, keepdims=True)
         normal = centred * jax.lax.rsqrt((centred**2).mean(self.axis, keepdims=True) + 1e-6)
         return (normal * scale.reshape(along) + bias.reshape(along)).reshape(x.shape)
 
@@ -68,6 +79,8 @@ class Conv(nn.Module):
     stride: int = 1
     batch_last: bool = False
     """Whether images are [channels, height, width, N] and not [N, height, width, channels]."""
+    centred: bool = False
+    """Whether to subtract each pixel's mean over the channels, which is cheapest to do in the weights."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "_ H W _"]) -> Float[Array, "_ h w _"]:
@@ -79,6 +92,8 @@ class Conv(nn.Module):
         shape = (self.kernel, self.kernel, x.shape[0 if self.batch_last else -1], self.features)
         weights = self.param("kernel", uniform_init(), shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
+        if self.centred:
+            weights, bias = weights - weights.mean(-1, keepdims=True), bias - bias.mean()
         x = jax.lax.platform_dependent(x, weights, cpu=self._on_patches, default=self._native)
         return x + (bias[:, None, None, None] if self.batch_last else bias)
 

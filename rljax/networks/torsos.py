@@ -10,7 +10,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from rljax.config import check_count, check_switch
-from rljax.networks.layers import Conv, Flatten, LayerNorm, uniform_init
+from rljax.networks.layers import Conv, Flatten, LayerNorm, turned, uniform_init
 from rljax.spaces import Spaces
 
 Activation = Callable[[Array], Array]
@@ -77,12 +77,12 @@ class ConvNet(nn.Module):
             raise ValueError(f"A ConvNet needs images [N, height, width, channels], but got shape {x.shape}.")
 
         def activate(x: Array, axis: int) -> Array:
-            return self.activation(LayerNorm(axis)(x) if self.layer_norm else x)
+            return self.activation(LayerNorm(axis, centred=axis == 0)(x) if self.layer_norm else x)
 
         # With the batch last, XLA's CPU kernels run along long rows and not along a few channels.
-        x = x.reshape(*x.shape[:3], -1).swapaxes(0, -1)
+        x = turned(x.reshape(*x.shape[:3], -1))
         for layer in zip(self.channels, self.kernels, self.strides, strict=True):
-            x = activate(Conv(*layer, batch_last=True)(x), axis=0)
+            x = activate(Conv(*layer, batch_last=True, centred=self.layer_norm)(x), axis=0)
         if not self.hidden:
             return x.reshape(-1, x.shape[-1]).T
         x = activate(Flatten(self.hidden[0])(x), axis=-1)
