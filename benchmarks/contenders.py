@@ -26,32 +26,31 @@ REPORTS = 50
 def rljax_setup(work: Workload) -> tuple[Any, Any, Any]:
     import rljax
 
-    shared = {
-        "network": rljax.networks.MLP(work.hidden, getattr(jax.nn, work.activation)),
-        "learning_rate": work.learning_rate,
-        "num_envs": work.num_envs,
-        "gamma": 0.99,
+    epsilon = rljax.schedules.Linear(1, 0.05, work.exploration_steps)
+    replay = {
+        "train_every": work.num_envs,
+        "batch_size": work.batch_size,
+        "buffer_size": work.buffer_size,
+        "learning_starts": work.learning_starts,
     }
-    if work.agent == "dqn":
-        agent = rljax.agents.DQN(
-            **shared,
-            epsilon=rljax.schedules.Linear(1, 0.05, work.exploration_steps),
-            train_every=work.num_envs,
-            batch_size=work.batch_size,
-            buffer_size=work.buffer_size,
-            learning_starts=work.learning_starts,
-            target_every=work.target_every,
-        )
-    elif work.agent == "ppo":
-        agent = rljax.agents.PPO(
-            **shared,
-            unroll=work.unroll,
-            epochs=work.epochs,
-            minibatches=work.minibatches,
-            entropy_weight=0.01,
-        )
-    else:
-        agent = rljax.agents.REINFORCE(**shared, unroll=work.unroll)
+    q_replay = replay | {"epsilon": epsilon, "target_every": work.target_every}
+    epochs = {"unroll": work.unroll, "epochs": work.epochs, "minibatches": work.minibatches}
+    own: dict[str, dict[str, Any]] = {
+        "dqn": q_replay | {"double": work.double_dueling, "dueling": work.double_dueling},
+        "iqn": q_replay | {"fractions": work.fractions, "target_fractions": work.fractions, "kappa": 1},
+        "pqn": epochs | {"epsilon": epsilon, "lam": 0.9},
+        "ppo": epochs | {"entropy_weight": 0.01},
+        "sac": replay | {"tau": 0.01, "temperature": 1},
+        "td3": replay
+        | {"tau": 0.01, "exploration_noise": 0.15, "target_noise": 0.1, "target_noise_clip": 0.25},
+    }
+    agent = getattr(rljax.agents, work.agent.upper())(
+        network=rljax.networks.MLP(work.hidden, getattr(jax.nn, work.activation)),
+        learning_rate=work.learning_rate,
+        num_envs=work.num_envs,
+        gamma=0.99,
+        **own.get(work.agent, {"unroll": work.unroll}),
+    )
     return rljax, agent, rljax.envs.make(work.env)
 
 
@@ -115,27 +114,27 @@ def rejax_train(work: Workload, threads: int = 1) -> Compile:
         "learning_rate": work.learning_rate,
         "num_envs": work.num_envs,
     }
-    if work.agent == "dqn":
-        assert work.hidden == (64, 64), "rejax's DQN has no other size."
-        algorithm = rejax.DQN.create(
-            **shared,
-            agent_kwargs={"activation": work.activation},
-            batch_size=work.batch_size,
-            buffer_size=work.buffer_size,
-            fill_buffer=work.learning_starts,
-            target_update_freq=work.target_every,
-            exploration_fraction=work.exploration_steps / work.steps,
-            polyak=0.0,
-            ddqn=False,
-        )
-    else:
-        algorithm = rejax.PPO.create(
-            **shared,
-            agent_kwargs={"activation": work.activation, "hidden_layer_sizes": work.hidden},
-            num_steps=work.unroll,
-            num_epochs=work.epochs,
-            num_minibatches=work.minibatches,
-        )
+    assert work.agent == "ppo" or work.hidden == (64, 64), "Most of rejax's agents have no other size."
+    activation = {"activation": work.activation}
+    exploration = {"exploration_fraction": work.exploration_steps / work.steps}
+    replay = {
+        "batch_size": work.batch_size,
+        "buffer_size": work.buffer_size,
+        "fill_buffer": work.learning_starts,
+    }
+    q_replay = replay | exploration | {"target_update_freq": work.target_every, "polyak": 0.0}
+    epochs = {"num_steps": work.unroll, "num_epochs": work.epochs, "num_minibatches": work.minibatches}
+    head = "DuelingQNetwork" if work.double_dueling else "QNetwork"
+    fractions = {"num_tau_samples": work.fractions, "num_tau_prime_samples": work.fractions}
+    own: dict[str, dict[str, Any]] = {
+        "dqn": q_replay | {"agent_kwargs": activation, "ddqn": work.double_dueling, "agent": head},
+        "iqn": q_replay | fractions | {"agent_kwargs": activation},
+        "pqn": epochs | exploration,
+        "ppo": epochs | {"agent_kwargs": activation | {"hidden_layer_sizes": work.hidden}},
+        "sac": replay | {"agent_kwargs": activation},
+        "td3": replay | {"actor_kwargs": dict(activation), "critic_kwargs": dict(activation)},
+    }
+    algorithm = getattr(rejax, work.agent.upper()).create(**shared, **own[work.agent])
 
     def score(algorithm: Any, state: Any, key: Any) -> Any:
         return evaluate(algorithm.make_act(state), key, algorithm.env, algorithm.env_params, EVAL_EPISODES)[1]

@@ -49,7 +49,7 @@ def against_rejax(names: list[str], repeats: int) -> dict[str, dict[str, Timing]
     for name in names:
         work = WORKLOADS[name]
         contenders = ["rljax sweep", "rljax train"]
-        if work.agent != "reinforce":  # rejax has none.
+        if work.rejax_has_it:
             contenders += ["rejax", "rejax split"] if work.seeds > 1 else ["rejax"]
         timings = results[name] = best_of(repeats, {contender: (contender, work) for contender in contenders})
         for contender, timing in timings.items():

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from gymnax.environments import environment
@@ -29,6 +30,35 @@ def params_of(table):
     """The parameters of a linear head that stands for a table [state, output]."""
     table = jnp.array(table, float)
     return {"head": {"weights": table.T, "bias": jnp.zeros(table.shape[1])}}
+
+
+def scrambled(params, seed):
+    """Parameters of the same shapes with no zeros or ties among them."""
+    rng = np.random.default_rng(seed)
+    return jax.tree.map(lambda leaf: jnp.asarray(rng.normal(0, 0.5, leaf.shape), jnp.float32), params)
+
+
+def in_numpy(tree):
+    return jax.tree.map(lambda leaf: np.array(leaf, float), tree)
+
+
+def linear(params, x):
+    """What a linear head makes of `x`, in NumPy."""
+    return x @ params["head"]["weights"].T + params["head"]["bias"]
+
+
+def assert_descends(before, after, loss, learning_rate):
+    """Check for one step of SGD on a NumPy loss, whose gradient is taken by finite differences."""
+    params = in_numpy(before)
+    for leaf, moved in zip(jax.tree.leaves(params), jax.tree.leaves(after), strict=True):
+        gradient = np.zeros_like(leaf)
+        for index in np.ndindex(leaf.shape):
+            middle, sides = leaf[index].copy(), []
+            for nudge in (1e-6, -1e-6):
+                leaf[index] = middle + nudge
+                sides.append(loss(params))
+            leaf[index], gradient[index] = middle, (sides[0] - sides[1]) / 2e-6
+        np.testing.assert_allclose(moved, leaf - learning_rate * gradient, atol=2e-5)
 
 
 def leaves_equal(left, right):
@@ -121,6 +151,36 @@ class Echo(Task):
 
     def advance(self, key, state, action):
         return 0, action[0], True
+
+
+class Dial(Task):
+    """`Settle` with a continuous action that makes no difference."""
+
+    observation_space = Discrete(2)
+    action_space = Box(-1, 1, (1,))
+
+    def start(self, key):
+        return 0
+
+    def advance(self, key, state, action):
+        return 1, state, False
+
+
+class Signpost(Task):
+    """A dictionary observation. It pays 1 for the action that is lit in the image, unless `flip` is set."""
+
+    action_space = Discrete(2)
+
+    @property
+    def observation_space(self):
+        return {"image": Box(0, 1, (5, 5, 2), binary=True), "flip": Discrete(2), "offset": Box(shape=())}
+
+    def start(self, key):
+        lit, flip = jax.random.randint(key, (2,), 0, 2)
+        return {"image": jnp.zeros((5, 5, 2)).at[2, 2, lit].set(1), "flip": flip, "offset": 500.0}
+
+    def advance(self, key, state, action):
+        return state, state["image"][2, 2, action ^ state["flip"]], True
 
 
 class Cards(Task):

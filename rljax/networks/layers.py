@@ -15,6 +15,15 @@ def uniform_init(gain: float = 1.0, **axes: Any) -> Any:
     return nn.initializers.variance_scaling(gain**2, "fan_in", "uniform", **axes)
 
 
+def cos_pi(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Compute cos(πx) to float32's precision by a Taylor series. XLA's CPU cosine does not vectorise."""
+    angle = jnp.pi * (0.5 - abs(x - 2 * jnp.round(x / 2)))  # Within ±π/2, and its sine is the answer.
+    series: Any = 1.0
+    for power in (11, 9, 7, 5, 3):
+        series = 1 - angle**2 / (power * (power - 1)) * series
+    return angle * series
+
+
 class Head(nn.Module):
     """A linear layer with a row of weights for each output, in which layout XLA's gradient is the faster."""
 

@@ -53,7 +53,7 @@ class SumTree(struct.PyTreeNode):
         self, key: Seed, batch_size: int, importance_exponent: Real = 1.0
     ) -> tuple[Int[Array, " batch_size"], Float[Array, " batch_size"]]:
         """Draw slots with replacement, and their weights chance^-β as shares of the batch's largest."""
-        if not is_traced(self.levels) and not np.any(self.levels[0]):
+        if not is_traced(self.levels) and not np.asarray(self.levels[0]).any():
             raise ValueError("Cannot sample while every priority is 0. Set some first.")
         shape = len(self.levels), check_count("batch_size", batch_size)
         # A fresh number for each level, since the bits of one would run out in a large tree.

@@ -158,10 +158,20 @@ def test_minatar_frames_come_back_as_they_were_seen():
     assert (stored.next_obs == block.next_obs[:, 0]).all()
 
 
-@pytest.mark.parametrize("how", ["train", "vmap(train)", "vmap(resume)"])
-def test_no_loop_copies_or_selects_the_buffer(how):
+@pytest.mark.parametrize(
+    ("how", "options"),
+    [
+        ("train", False),
+        ("vmap(train)", False),
+        ("vmap(resume)", False),
+        ("train", True),
+        ("vmap(train)", True),
+    ],
+)
+def test_no_loop_copies_or_selects_the_buffer_or_its_priorities(how, options):
     def train(seed):
-        return rljax.train(seed, DQN(buffer_size=77_777), "CartPole-v1", 1000)
+        agent = DQN(buffer_size=77_777, prioritised=options, n_step=3 if options else 1)
+        return rljax.train(seed, agent, "CartPole-v1", 1000)
 
     seeds = jnp.arange(2)
     function, argument = {
@@ -177,10 +187,11 @@ def test_no_loop_copies_or_selects_the_buffer(how):
         re.search(rf"^%{re.escape(name)} .*?^}}", text, re.S | re.M)[0]
         for name in re.findall(r"body=%([\w.-]+)", text)
     ]
+    sizes = "77777|77792|4862,16"  # The ring's rows, and the tree's leaves: flat, or in rows of 16.
     makers = re.findall(
-        r"%([\w.-]+) = u32\[[\d,]*77777[\d,]*\]\S* (?!get-tuple-element|bitcast)", "".join(bodies)
+        rf"%([\w.-]+) = \w32\[[\d,]*(?:{sizes})[\d,]*\]\S* (?!get-tuple-element|bitcast)", "".join(bodies)
     )
-    assert makers
+    assert len(makers) >= 1 + 2 * options
     assert all("scatter" in name for name in makers), makers
 
 

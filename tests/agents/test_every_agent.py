@@ -1,4 +1,4 @@
-"""What holds for all the agents."""
+"""What holds for all the deep agents with discrete actions."""
 
 import functools
 
@@ -11,39 +11,32 @@ from gymnax import wrappers
 from numpy.testing import assert_allclose
 
 import rljax
-from rljax.agents import DQN, PPO, REINFORCE, descent
+from rljax.agents import A2C, DQN, IQN, PPO, PQN, REINFORCE, descent
 from rljax.envs import Masked
+from rljax.networks import MLP, Branches, ConvNet
 from rljax.schedules import Linear
-from tests.toys import LINEAR, Arms, Cards, GymnaxSettle, Loop, OldInheritedStep, OldOwnStep, Settle
+from tests.toys import LINEAR, Arms, Cards, GymnaxSettle, Loop, OldInheritedStep, OldOwnStep, Settle, Signpost
 
 QUICK = {"network": LINEAR, "gamma": 0.9, "learning_rate": Linear(0.1, 0, 20_000), "num_envs": 4}
 BOOTSTRAPPING = [
     DQN(**QUICK, learning_starts=0, target_every=40, batch_size=16, train_every=4),
     PPO(**QUICK, unroll=8, minibatches=2),
     REINFORCE(**QUICK, unroll=2),
-]
-every_agent = pytest.mark.parametrize("agent", BOOTSTRAPPING, ids=lambda agent: type(agent).__name__)
+    A2C(**QUICK, unroll=2),
+    PQN(**QUICK, unroll=4, minibatches=2, epsilon=0.3),
+    IQN(
+        **QUICK | {"network": MLP((8,), jnp.tanh), "learning_rate": Linear(0.02, 0, 20_000)},
+        learning_starts=0, target_every=40, batch_size=8, train_every=4, acting_fractions=4,
+        double=True, dueling=True, n_step=3, prioritised=True,
+    ),
+]  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("agent", "env"),
-    [
-        (DQN(), "CartPole-v1"),
-        (
-            DQN(tau=0.1, target_every=7, train_every=3, loss="huber", learning_starts=20, unroll=2),
-            "FrozenLake-misc",
-        ),
-        (DQN(learning_starts=50, batch_size=8, buffer_size=64), "Breakout-MinAtar"),
-        (PPO(), "CartPole-v1"),
-        (PPO(num_envs=4, unroll=16), "Pendulum-v1"),
-        (REINFORCE(), "CartPole-v1"),
-        (REINFORCE(estimator="plain"), "Reacher-misc"),
-        (REINFORCE(estimator="reward_to_go"), "Catch-bsuite"),
-    ],
-    ids=lambda x: x if isinstance(x, str) else type(x).__name__,
-)
-def test_the_contract(agent, env):
-    rljax.testing.check_agent(agent, env)
+def name(agent):
+    return type(agent).__name__
+
+
+every_agent = pytest.mark.parametrize("agent", BOOTSTRAPPING, ids=name)
 
 
 @every_agent
@@ -52,17 +45,14 @@ def test_a_time_out_is_not_a_terminal_state(agent):
     assert_allclose(agent.values(run.state, jnp.array([0])), [10], atol=0.02)
 
 
-@every_agent
+ADAPTED = [GymnaxSettle(), OldInheritedStep(), OldOwnStep(), wrappers.LogWrapper(GymnaxSettle())]
+
+
 @pytest.mark.parametrize(
-    "env",
-    [
-        Settle(time_limit=2),
-        GymnaxSettle(),
-        OldInheritedStep(),
-        OldOwnStep(),
-        wrappers.LogWrapper(GymnaxSettle()),
-    ],
-    ids=lambda env: type(env).__name__,
+    ("agent", "env"),
+    [(agent, Settle(time_limit=2)) for agent in BOOTSTRAPPING]
+    + [(agent, env) for agent in BOOTSTRAPPING[:3] for env in ADAPTED],
+    ids=name,
 )
 def test_bootstrapping_uses_the_observation_before_the_reset(agent, env):
     run = rljax.train(0, agent, env, 20_000)
@@ -82,6 +72,13 @@ def test_masks_hold_in_warm_up_exploration_and_evaluation(agent):
 
 
 @every_agent
+def test_dictionary_observations_with_an_image(agent):
+    network = Branches(MLP((16,), jnp.tanh), ConvNet(channels=2, hidden=4, activation=jnp.tanh))
+    agent = agent.replace(network=network, learning_rate=0.01, normalise_obs=True)
+    assert rljax.evaluate(1, rljax.train(0, agent, Signpost(time_limit=1), 10_000)).returns.mean() == 1
+
+
+@pytest.mark.parametrize("agent", BOOTSTRAPPING[:3], ids=name)
 def test_tuple_observations(agent):
     run = rljax.train(0, agent, Cards(time_limit=1), 10_000)
     assert rljax.evaluate(1, run).returns.mean() == 1

@@ -7,16 +7,17 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import rljax
-from rljax.agents import PPO
+from rljax.agents import A2C, PPO
 from rljax.spaces import Discrete
 from tests.toys import LINEAR, Echo, Settle, block_of, params_of, weights
 
 KEY = jax.random.key(0)
 
 
-def test_one_update_follows_the_loss_written_out_in_numpy():
-    agent = PPO(
-        num_envs=1, unroll=4, epochs=1, minibatches=1, network=LINEAR, optimizer=optax.sgd, learning_rate=0.1,
+@pytest.mark.parametrize("agent", [PPO(epochs=1, minibatches=1), A2C()], ids=["PPO", "A2C"])
+def test_one_update_follows_the_loss_written_out_in_numpy(agent):
+    agent = agent.replace(
+        num_envs=1, unroll=4, network=LINEAR, optimizer=optax.sgd, learning_rate=0.1,
         gamma=0.9, lam=0.5, entropy_weight=0.3, value_weight=0.7, standardise_values=False,
         max_grad_norm=None,
     )  # fmt: skip
@@ -33,6 +34,8 @@ def test_one_update_follows_the_loss_written_out_in_numpy():
         probs = (probs / probs.sum(1, keepdims=True))[cells]
         ratio = probs[np.arange(4), actions] / np.exp(old)
         surrogate = np.minimum(ratio * advantage, ratio.clip(0.8, 1.2) * advantage)
+        if isinstance(agent, A2C):
+            surrogate = advantage * np.log(probs[np.arange(4), actions])
         return np.mean(
             -surrogate + 0.7 * (theta[4:][cells] - target) ** 2 / 2 - 0.3 * stats.entropy(probs, axis=1)
         )

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 from rljax import ops
 
@@ -48,3 +49,23 @@ def test_the_surrogate_is_clipped_only_where_that_is_pessimistic():
 def test_standardising_survives_an_offset_and_a_constant():
     assert_allclose(ops.standardise([10000, 10001, 10002]), np.array([-1, 0, 1]) / np.sqrt(2 / 3), rtol=1e-6)
     assert_allclose(ops.standardise(np.full(7, 0.1)), 0)
+
+
+def test_the_quantile_loss_is_the_papers_double_sum():
+    rng = np.random.default_rng(0)
+    quantiles, fractions, targets = rng.normal(size=(3, 2)), rng.random((3, 2)), rng.normal(size=(5, 2))
+    expected = np.zeros(2)
+    for i, j, b in np.ndindex(3, 5, 2):
+        delta = targets[j, b] - quantiles[i, b]
+        expected[b] += abs(fractions[i, b] - (delta < 0)) * special.huber(0.7, delta) / 0.7 / 5
+    assert_allclose(ops.quantile_loss(quantiles, fractions, targets, kappa=0.7), expected, rtol=1e-5)
+    slope = jax.grad(lambda targets: ops.quantile_loss(quantiles, fractions, targets).sum())(targets)
+    assert not slope.any()
+    with pytest.raises(ValueError, match=r"\[M, \*batch\]"):
+        ops.quantile_loss(quantiles, fractions, targets[:, :1])
+
+
+def test_the_quantile_loss_is_least_at_the_quantile():
+    guesses = np.arange(101.0)[None]
+    targets = np.broadcast_to(guesses.T, (101, 101))
+    assert ops.quantile_loss(guesses, np.full((1, 101), 0.8), targets, kappa=0.01).argmin() == 80

@@ -84,3 +84,22 @@ def test_gaussian_matches_scipy():
     per_state = ops.Gaussian(policy.mean, np.tile(np.log(std), (DRAWS, 1)))
     assert_allclose(per_state.log_prob(actions), policy.log_prob(actions))
     assert_allclose(ops.Gaussian([0], [0]).log_prob([2]), -2.9189, atol=1e-4)
+
+
+def test_a_squashed_gaussian_states_the_density_of_its_draws():
+    mean, std = np.tile([0.3, -0.5], (4000, 1)), np.tile([0.5, 0.8], (4000, 1))
+    action, log_prob = ops.SquashedGaussian(mean, np.log(std)).sample_with_log_prob(0)
+    action = np.asarray(action, float)
+    assert stats.kstest(np.arctanh(action[:, 1]), stats.norm(-0.5, 0.8).cdf).pvalue > 1e-3
+    expected = stats.norm.logpdf(np.arctanh(action), mean, std) - np.log1p(-(action**2))
+    assert_allclose(log_prob, expected.sum(1), atol=1e-3)
+
+
+def test_a_saturated_action_keeps_a_finite_density_and_gradient():
+    """Far out, log(1 - tanh² u) is log 4 - 2|u|, so the log-density grows by 2 for each unit of the mean."""
+
+    def log_prob(mean):
+        return ops.SquashedGaussian(mean, np.zeros(2)).sample_with_log_prob(0)[1]
+
+    assert np.isfinite(log_prob(np.array([60.0, -60.0])))
+    assert_allclose(jax.grad(log_prob)(np.array([60.0, -60.0])), [2, -2])

@@ -43,3 +43,11 @@ def test_expected_sarsa_uses_the_stated_probabilities():
     assert_allclose(
         ops.expected_sarsa_target(0, q, ops.epsilon_greedy(q, 0.3), False, gamma=1), 0.9, rtol=1e-6
     )
+
+
+def test_each_sample_may_have_its_own_discount():
+    assert_allclose(ops.td_target([1, 1, 1], [8, 8, 8], [0, 0, 1], gamma=[0.5, 0.25, 0.5]), [5, 3, 1])
+    with pytest.raises(ValueError, match="gamma must be in"):
+        ops.td_target([1, 1], [8, 8], [0, 0], gamma=[0.5, 1.5])
+    with pytest.raises(ValueError, match="one shape"):
+        ops.td_target([1, 1], [8, 8], [0, 0], gamma=[[0.5], [0.5]])

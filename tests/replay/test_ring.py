@@ -67,3 +67,24 @@ def test_minibatches_mix_like_a_uniform_shuffle():
     assert stats.chisquare(np.bincount(group_of[:, 5])).pvalue > 1e-3
     together = (group_of[:, 1:] == group_of[:, :1]).mean(0)
     np.testing.assert_allclose(together, (size - 1) / (groups * size - 1), atol=0.025)
+
+
+def test_sequences_stop_at_the_write_head_and_keep_to_their_stream():
+    def pairs(capacity, stride):
+        ring = Ring.empty(0, capacity).add(jnp.arange(1, 4)).add(jnp.arange(4, 7))
+        slots, exists = ring.sequences(ring.draw(0, 200), 2, stride)
+        return set(map(tuple, ring.read(slots).T[exists[1]].tolist()))
+
+    assert pairs(4, stride=1) == {(3, 4), (4, 5), (5, 6)}
+    assert pairs(5, stride=3) == {(2, 5), (3, 6)}
+    assert pairs(100, stride=3) == {(1, 4), (2, 5), (3, 6)}
+
+
+def test_with_a_memory_minibatches_are_whole_sequences_beside_their_own_rows():
+    block, memory = jnp.arange(18).reshape(3, 6), 10 * jnp.arange(6)
+    _, (batches, memories) = minibatches.scan(
+        lambda *given: (0, given[1:]), 0, jax.random.key(0), block, 2, 3, memory
+    )
+    assert batches.shape == (6, 3, 2)
+    assert (batches == memories[:, None] // 10 + 6 * np.arange(3)[:, None]).all()
+    assert (np.sort(memories.reshape(2, 6)) == memory).all()

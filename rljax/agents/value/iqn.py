@@ -25,6 +25,7 @@ class IQN(ReplayQ, kw_only=True):
     r + γ Z(s', a*; θ⁻) by quantile regression.
     """
 
+    batch_size: int = 32
     fractions: int = count(8)
     """The paper's N: random fractions τ at which each transition is fitted."""
     target_fractions: int = count(8)
