@@ -14,6 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import linen as nn
 from workloads import EVAL_EPISODES, Workload
 
 Job = Callable[[], Any]
@@ -21,6 +22,21 @@ Job = Callable[[], Any]
 Compile = Callable[[], Job]
 
 REPORTS = 50
+
+
+class FlaxConvNet(nn.Module):
+    """MinAtar's network with layer norm, as it is usually written."""
+
+    @nn.compact
+    def __call__(self, x: Any) -> Any:
+        x = nn.relu(nn.LayerNorm()(nn.Conv(16, (3, 3), padding="VALID")(x)))
+        return nn.relu(nn.LayerNorm()(nn.Dense(128)(x.reshape(len(x), -1))))
+
+
+def torso(rljax: Any, work: Workload) -> nn.Module:
+    if work.torso == "mlp":
+        return rljax.networks.MLP(work.hidden, getattr(jax.nn, work.activation))
+    return rljax.networks.ConvNet() if work.torso == "conv" else FlaxConvNet()
 
 
 def rljax_setup(work: Workload) -> tuple[Any, Any, Any]:
@@ -36,7 +52,8 @@ def rljax_setup(work: Workload) -> tuple[Any, Any, Any]:
     q_replay = replay | {"epsilon": epsilon, "target_every": work.target_every}
     epochs = {"unroll": work.unroll, "epochs": work.epochs, "minibatches": work.minibatches}
     own: dict[str, dict[str, Any]] = {
-        "dqn": q_replay | {"double": work.double_dueling, "dueling": work.double_dueling},
+        "dqn": q_replay
+        | {"double": work.double_dueling, "dueling": work.double_dueling, "prioritised": work.prioritised},
         "iqn": q_replay | {"fractions": work.fractions, "target_fractions": work.fractions, "kappa": 1},
         "pqn": epochs | {"epsilon": epsilon, "lam": 0.9},
         "ppo": epochs | {"entropy_weight": 0.01},
@@ -45,7 +62,7 @@ def rljax_setup(work: Workload) -> tuple[Any, Any, Any]:
         | {"tau": 0.01, "exploration_noise": 0.15, "target_noise": 0.1, "target_noise_clip": 0.25},
     }
     agent = getattr(rljax.agents, work.agent.upper())(
-        network=rljax.networks.MLP(work.hidden, getattr(jax.nn, work.activation)),
+        network=torso(rljax, work),
         learning_rate=work.learning_rate,
         num_envs=work.num_envs,
         gamma=0.99,

@@ -14,9 +14,11 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import tyro
 from harness import describe_setup, header, measure, peer_python, pinned, row
-from workloads import WORKLOADS, Workload
+from workloads import MINATAR, MINATAR_FLOPS_PER_STEP, WORKLOADS, Workload
 
 HEADLINE = "train dqn --env CartPole-v1 --seeds 32"
 
@@ -65,6 +67,37 @@ def against_rejax(names: list[str], repeats: int) -> dict[str, dict[str, Timing]
     return results
 
 
+def matmul_flops(size: int = 2048) -> float:
+    """Measure the machine's rate on a large float32 matrix product."""
+    matrix, square, seconds = jnp.ones((size, size)), jax.jit(lambda x: x @ x), []
+    for _ in range(10):
+        began = time.perf_counter()
+        square(matrix).block_until_ready()
+        seconds.append(time.perf_counter() - began)
+    return 2 * size**3 / min(seconds)
+
+
+def convolution(repeats: int) -> dict[str, Timing]:
+    """Time PQN on MinAtar, beside the same agent on `nn.Conv` and the limit that its arithmetic sets."""
+    on_flax = replace(MINATAR, torso="nn.Conv", steps=MINATAR.steps // 5)
+    timings = best_of(repeats, {"`ConvNet`": ("rljax sweep", MINATAR), "`nn.Conv`": ("rljax sweep", on_flax)})
+    flops = matmul_flops()
+    limit = flops / MINATAR_FLOPS_PER_STEP
+    header("PQN, Breakout-MinAtar, 2 seeds", "Steps/s", "× `nn.Conv`", "Share of the limit", "Compile (s)")
+    for name, timing in timings.items():
+        rate = timing["steps_per_second"]
+        ratio = rate / timings["`nn.Conv`"]["steps_per_second"]
+        row(
+            name,
+            f"{rate / 1e3:.1f}k",
+            f"{ratio:.1f}",
+            f"{rate / limit:.0%}",
+            f"{timing['compile_seconds']:.1f}",
+        )
+    print(f"\nThe limit is {limit / 1e3:.0f}k steps/s, at {flops / 1e9:.0f} GFLOP/s.")
+    return timings
+
+
 def growth(repeats: int) -> dict[str, Timing]:
     many, one = (
         replace(WORKLOADS["DQN, CartPole, 16 seeds"], steps=100_000),
@@ -74,6 +107,9 @@ def growth(repeats: int) -> dict[str, Timing]:
     for size in (10**3, 10**6, 10**7):
         work = replace(one, steps=10**6, buffer_size=size)
         entries[f"`train` for 1,000,000 steps, buffer of {size:,}"] = "rljax train", work
+    for size in (10**3, 10**5, 10**7):
+        work = replace(one, steps=200_000, buffer_size=size, prioritised=True)
+        entries[f"`train` for 200,000 steps, prioritised buffer of {size:,}"] = "rljax train", work
     for size in (10**5, 10**6):
         entries[f"`sweep` of 16 seeds for 100,000 steps, buffer of {size:,}"] = (
             "rljax sweep",
@@ -105,19 +141,23 @@ def main(only: str = "", repeats: int = 3, out: Path | None = None) -> None:
     """Time rljax beside rejax.
 
     Args:
-        only: Run only the parts whose name holds this text: a workload, "growth" or "command".
+        only: Run only the parts whose name holds this text: a workload, "convolution", "growth" or "command".
         repeats: Keep the best of this many runs.
         out: Also write the figures to this JSON file.
     """
     results: dict[str, object] = {"setup": describe_setup("jax", "flax", "optax", "gymnax")}
     if names := [name for name in WORKLOADS if only.lower() in name.lower()]:
         results["workloads"] = against_rejax(names, repeats)
+    if only.lower() in "convolution":
+        results["convolution"] = convolution(repeats)
     if only.lower() in "growth":
         results["growth"] = growth(repeats)
     if only.lower() in "command":
         results["command_seconds"] = command_line()
     if len(results) == 1:
-        sys.exit(f"Nothing is named {only!r}. Choose from: growth; command; {'; '.join(WORKLOADS)}.")
+        sys.exit(
+            f"Nothing is named {only!r}. Choose from: convolution; growth; command; {'; '.join(WORKLOADS)}."
+        )
     if out:
         out.write_text(json.dumps(results, indent=2))
 

@@ -16,6 +16,8 @@ class Workload:
     num_envs: int
     activation: str
     hidden: tuple[int, ...] = (64, 64)
+    torso: str = "mlp"
+    """Or MinAtar's network: "conv" is rljax's own, and "nn.Conv" the same from flax's layers."""
     learning_rate: float = 1e-3
     # Agents with replay make one update for each step of all their environments, since that is rejax's unit.
     batch_size: int = 128
@@ -23,6 +25,7 @@ class Workload:
     learning_starts: int = 1000
     target_every: int = 500
     double_dueling: bool = False
+    prioritised: bool = False
     fractions: int = 8
     # The others
     unroll: int = 128
@@ -82,3 +85,10 @@ WORKLOADS = {
     "REINFORCE, CartPole, 16 seeds": replace(_PPO, agent="reinforce", num_envs=8, unroll=32),
     "A2C, CartPole, 16 seeds": replace(_PPO, agent="a2c", num_envs=8, unroll=64),
 }
+
+MINATAR = Workload(
+    "pqn", "Breakout-MinAtar", seeds=2, steps=204_800, num_envs=128, activation="relu", hidden=(128,),
+    torso="conv", unroll=32, epochs=2, minibatches=32,
+)  # fmt: skip
+# The network runs once to act, and each epoch costs three times that. One run is two matrix products.
+MINATAR_FLOPS_PER_STEP = (1 + 3 * MINATAR.epochs) * 2 * (8 * 8 * 36 * 16 + 1024 * 128)

@@ -167,20 +167,20 @@ class Dial(Task):
 
 
 class Signpost(Task):
-    """A dictionary observation. It pays 1 for the action that is lit in the image, unless `flip` is set."""
+    """A dictionary observation. It pays 1 for the action that is lit in the image, or if `stop` is set, for 2."""
 
-    action_space = Discrete(2)
+    action_space = Discrete(3)
 
     @property
     def observation_space(self):
-        return {"image": Box(0, 1, (5, 5, 2), binary=True), "flip": Discrete(2), "offset": Box(shape=())}
+        return {"image": Box(0, 1, (5, 5, 2), binary=True), "stop": Discrete(2), "offset": Box(shape=())}
 
     def start(self, key):
-        lit, flip = jax.random.randint(key, (2,), 0, 2)
-        return {"image": jnp.zeros((5, 5, 2)).at[2, 2, lit].set(1), "flip": flip, "offset": 500.0}
+        lit, stop = jax.random.randint(key, (2,), 0, 2)
+        return {"image": jnp.zeros((5, 5, 2)).at[2, 2, lit].set(1), "stop": stop, "offset": 500.0}
 
     def advance(self, key, state, action):
-        return state, state["image"][2, 2, action ^ state["flip"]], True
+        return state, action == jnp.where(state["stop"], 2, state["image"][2, 2, 1]), True
 
 
 class Cards(Task):

@@ -14,7 +14,7 @@ from rljax.agents.value.dqn import DQN
 from rljax.agents.value.iqn import IQN
 from rljax.agents.value.pqn import PQN
 from rljax.config import check_name
-from rljax.networks import MLP
+from rljax.networks import ConvNet
 from rljax.schedules import Linear
 
 
@@ -29,29 +29,42 @@ def _tuned(steps: int, learning_rate: float, **settings: Any) -> Preset:
     return Preset({"learning_rate": Linear(learning_rate, learning_rate / 20, steps), **settings}, steps)
 
 
+def _classic(steps: int, learning_rate: float, **settings: Any) -> Preset:
+    return _tuned(steps, learning_rate, normalise_obs=True, **settings)
+
+
+_MINATAR_REPLAY: dict[str, Any] = {
+    "num_envs": 16,
+    "train_every": 16,
+    "learning_starts": 5000,
+    "target_every": 2000,
+    "n_step": 3,
+    "epsilon": Linear(1, 0.05, 100_000),
+}
+
 PRESETS: dict[type, dict[str, Preset]] = {
-    A2C: {"classic": _tuned(500_000, 3e-3, normalise_obs=True)},
+    A2C: {"classic": _classic(500_000, 3e-3)},
     DQN: {
-        "classic": _tuned(200_000, 1e-3, double=True, dueling=True, n_step=3),
+        "classic": _classic(150_000, 1e-3, double=True, dueling=True, n_step=3, normalise_rewards=True),
+        "minatar": _tuned(500_000, 1e-3, batch_size=64, **_MINATAR_REPLAY),
+    },
+    IQN: {"classic": _classic(150_000, 1e-3, n_step=3, acting_fractions=8)},
+    PPO: {
+        "classic": _classic(400_000, 3e-3, gamma=0.98, lam=0.9),
         "minatar": _tuned(
-            500_000, 1e-3, n_step=3, num_envs=16, train_every=16, batch_size=64, learning_starts=5000,
-            target_every=2000, epsilon=Linear(1, 0.05, 100_000),
+            2_000_000, 3e-3, network=ConvNet(hidden=(64,), layer_norm=True), num_envs=64, unroll=32, epochs=2,
+            lam=0.8, entropy_weight=0.04,
         ),
     },
-    IQN: {"classic": _tuned(200_000, 1e-3, n_step=3, batch_size=32)},
-    PPO: {
-        "classic": _tuned(300_000, 2e-3, normalise_obs=True),
-        "minatar": _tuned(4_000_000, 5e-3, num_envs=64, network=MLP((64, 64)), entropy_weight=0.01),
-    },
     PQN: {
-        "classic": _tuned(500_000, 1e-3, normalise_rewards=True),
+        "classic": _classic(300_000, 2e-3),
         "minatar": _tuned(
             2_000_000, 1e-3, num_envs=128, minibatches=32, lam=0.65, epsilon=Linear(1, 0.05, 200_000)
         ),
     },
-    REINFORCE: {"classic": _tuned(1_000_000, 1e-2)},
-    SAC: {"classic": _tuned(50_000, 3e-3, train_every=4)},
-    TD3: {"classic": _tuned(50_000, 3e-3, train_every=4)},
+    REINFORCE: {"classic": _classic(1_000_000, 1e-2)},
+    SAC: {"classic": _classic(20_000, 3e-3)},
+    TD3: {"classic": _classic(30_000, 3e-3)},
 }  # fmt: skip
 
 

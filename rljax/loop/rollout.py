@@ -17,6 +17,8 @@ from rljax.types import Decision, Memory, Spec, Transition
 Act = Callable[..., Decision]
 """Called as act(key, obs, allowed=, memory=)."""
 
+_SMALL = 2**16
+
 
 class Streams(NamedTuple):
     """N environments, each somewhere in an episode."""
@@ -81,6 +83,16 @@ def _check_actions(action: Any, spec: Spec, n: int) -> Array:
     return action.astype(jnp.int32)
 
 
+def _any_non_finite(tree: Any) -> Any:
+    """Small arrays are joined, to share a kernel. Joining a block of images would copy it."""
+    leaves = jax.tree.leaves(tree)
+    found = has_non_finite([leaf for leaf in leaves if leaf.size <= _SMALL])
+    for leaf in leaves:
+        if leaf.size > _SMALL:
+            found |= ~jnp.isfinite(leaf).all()
+    return found
+
+
 def find_faults(steps: Transition, spec: Spec) -> Faults:
     """Look for faults in transitions with any leading axes."""
     illegal = spaces.out_of_range(spec.action_space, steps.action)
@@ -91,7 +103,7 @@ def find_faults(steps: Transition, spec: Spec) -> Faults:
         stuck = ~steps.allowed.any(-1) | ~(steps.next_allowed.any(-1) | steps.terminated)
     outside = (spaces.out_of_range(spec.observation_space, obs) for obs in (steps.obs, steps.next_obs))
     return Faults(
-        non_finite=has_non_finite((steps.obs, steps.action, steps.reward)),
+        non_finite=_any_non_finite((steps.obs, steps.action, steps.reward)),
         no_legal_action=jnp.any(stuck),
         illegal_action=jnp.any(illegal),
         bad_observation=jnp.any(next(outside) | (next(outside) & ~steps.terminated)),

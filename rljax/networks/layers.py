@@ -38,6 +38,15 @@ class Head(nn.Module):
         return jnp.einsum("nf,of->no", features, weights) + bias
 
 
+@jax.custom_vjp  # Or differentiation would drop the fences.
+def turned(x: Array) -> Array:
+    """Swap the first and last axes. XLA does that ten times faster alone than fused with anything."""
+    return kernels.stored(kernels.stored(x).swapaxes(0, -1))
+
+
+turned.defvjp(lambda x: (turned(x), None), lambda _, gradient: (turned(gradient),))
+
+
 @jax.custom_vjp
 def product(
     weights: Float[Array, "outputs inputs"], x: Float[Array, "inputs N"]
@@ -52,11 +61,6 @@ def _product_gradients(saved: tuple[Array, Array], gradient: Array) -> tuple[Arr
 
 
 product.defvjp(lambda weights, x: (weights @ x, (weights, x)), _product_gradients)
-
-
-def turned(x: Array) -> Array:
-    """Swap the first and last axes. XLA does that ten times faster alone than fused with anything."""
-    return kernels.stored(kernels.stored(x).swapaxes(0, -1))
 
 
 class LayerNorm(nn.Module):
@@ -135,7 +139,7 @@ class Flatten(nn.Module):
         x = x.reshape(-1, x.shape[-1])
         shape = self.features, len(x)
         weights = self.param("weights", uniform_init(in_axis=1, out_axis=0), shape, jnp.float32)
-        return product(weights, x).T + self.param(
+        return turned(product(weights, x)) + self.param(
             "bias", nn.initializers.zeros, (self.features,), jnp.float32
         )
 

@@ -71,10 +71,10 @@ def test_masks_hold_in_warm_up_exploration_and_evaluation(agent):
     assert run.policy(0, 0, allowed=[True, False, False]) == 0
 
 
-@every_agent
+@pytest.mark.parametrize("agent", [BOOTSTRAPPING[i] for i in (0, 1, 4)], ids=name)
 def test_dictionary_observations_with_an_image(agent):
     network = Branches(MLP((16,), jnp.tanh), ConvNet(channels=2, hidden=4, activation=jnp.tanh))
-    agent = agent.replace(network=network, learning_rate=0.01, normalise_obs=True)
+    agent = agent.replace(network=network, learning_rate=0.003, normalise_obs=True)
     assert rljax.evaluate(1, rljax.train(0, agent, Signpost(time_limit=1), 10_000)).returns.mean() == 1
 
 

@@ -26,6 +26,7 @@ class IQN(ReplayQ, kw_only=True):
     """
 
     batch_size: int = 32
+    normalise_rewards: bool = True  # The loss changes its shape at errors of κ, so their unit matters.
     fractions: int = count(8)
     """The paper's N: random fractions τ at which each transition is fitted."""
     target_fractions: int = count(8)
