@@ -167,7 +167,7 @@ class Dial(Task):
 
 
 class Signpost(Task):
-    """A dictionary observation. It pays 1 for the action that is lit in the image, or if `stop` is set, for 2."""
+    """A dictionary observation. It pays 1 for the action that is lit in the image, or for 2 at a `stop`."""
 
     action_space = Discrete(3)
 

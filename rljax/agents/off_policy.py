@@ -162,9 +162,8 @@ class OffPolicy(DeepSettings, kw_only=True):
         if state.priorities is None:
             slots = state.replay.draw(key, self.batch_size)
         else:
-            slots, weight = state.priorities.draw(
-                key, self.batch_size, value_at(self.importance_exponent, clock)
-            )
+            beta = value_at(self.importance_exponent, clock)
+            slots, weight = state.priorities.draw(key, self.batch_size, beta)
         batch = experience.read(
             state.replay, slots, gamma=self.gamma, n_step=self.n_step, num_envs=self.num_envs
         )

@@ -48,7 +48,10 @@ PRESETS: dict[type, dict[str, Preset]] = {
         "classic": _classic(150_000, 1e-3, double=True, dueling=True, n_step=3, normalise_rewards=True),
         "minatar": _tuned(500_000, 1e-3, batch_size=64, **_MINATAR_REPLAY),
     },
-    IQN: {"classic": _classic(150_000, 1e-3, n_step=3, acting_fractions=8)},
+    IQN: {
+        "classic": _classic(150_000, 1e-3, n_step=3, acting_fractions=8),
+        "minatar": _tuned(500_000, 1e-3, acting_fractions=8, **_MINATAR_REPLAY),
+    },
     PPO: {
         "classic": _classic(400_000, 3e-3, gamma=0.98, lam=0.9),
         "minatar": _tuned(

@@ -1,4 +1,4 @@
-"""Epochs of shuffled minibatches over one block."""
+"""Going through one block: in epochs of shuffled minibatches, or in order."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,6 +13,8 @@ from rljax.replay.packing import Layout
 from rljax.types import Memory
 
 Carry = TypeVar("Carry")
+
+_CHUNK_ENTRIES = 2**16
 
 
 def scan(
@@ -42,6 +44,17 @@ def scan(
         return update(carry, batch if memory is None else _swap_axes(batch), their_memory)
 
     return jax.lax.scan(step, carry, order.reshape(epochs * minibatches, -1))
+
+
+def in_chunks(function: Callable[..., Any], *blocks: PyTree[Array]) -> Any:
+    """Apply a function to blocks [T, N] a few steps at a time, so that its work space stays in the cache."""
+    leaves = jax.tree.leaves(blocks)
+    steps, entries = len(leaves[0]), sum(leaf.size for leaf in leaves)
+    chunks = next((n for n in range(1, steps) if steps % n == 0 and entries <= n * _CHUNK_ENTRIES), steps)
+    if chunks == 1:
+        return function(*blocks)
+    parts = jax.tree.map(lambda x: x.reshape(chunks, -1, *x.shape[1:]), blocks)
+    return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), jax.lax.map(lambda part: function(*part), parts))
 
 
 def _swap_axes(block: PyTree[Array]) -> PyTree[Array]:

@@ -88,3 +88,11 @@ def test_with_a_memory_minibatches_are_whole_sequences_beside_their_own_rows():
     assert batches.shape == (6, 3, 2)
     assert (batches == memories[:, None] // 10 + 6 * np.arange(3)[:, None]).all()
     assert (np.sort(memories.reshape(2, 6)) == memory).all()
+
+
+@pytest.mark.parametrize(("steps", "width", "at_once"), [(6, 10, 6), (6, 10_000, 3), (7, 10_000, 1)])
+def test_chunks_cover_a_block_in_order(steps, width, at_once):
+    block = jnp.arange(steps * 2 * width).reshape(steps, 2, width)
+    firsts, lengths = minibatches.in_chunks(lambda x, _: (x[..., 0], jnp.full(len(x), len(x))), block, None)
+    assert (firsts == block[..., 0]).all()
+    assert lengths.tolist() == [at_once] * steps

@@ -34,14 +34,14 @@ class A2C(ActorCritic, kw_only=True):
         state, batch = self._assess(state, block, memory)
 
         def loss(params: Params) -> tuple[Float[Array, ""], Metrics]:
-            policy, value, _ = state.replace(params=params).run(batch.obs, batch.allowed, memory, batch.first)
+            now = state.replace(params=params)
+            policy, _ = now.policy(batch.obs, batch.allowed, memory, batch.first)
             policy_loss = ops.policy_gradient_loss(policy.log_prob(batch.action), batch.advantage).mean()
-            value_loss, entropy = state.value_loss(value, batch.target).mean(), policy.entropy().mean()
+            value_loss, entropy = now.value_loss(batch, memory).mean(), policy.entropy().mean()
             total = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
             return total, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
 
         grads, metrics = jax.grad(loss, has_aux=True)(state.params)
         params, opt_state = descent.step(self, state.params, state.opt_state, grads, clock)
-        return state.replace(
-            params=params, opt_state=opt_state, normaliser=state.normaliser.add_obs(block)
-        ), metrics
+        normaliser = state.normaliser.add_obs(block)
+        return state.replace(params=params, opt_state=opt_state, normaliser=normaliser), metrics

@@ -19,6 +19,7 @@ from rljax.keys import split
 from rljax.networks import PolicyNetwork, ValueNetwork, default_torso
 from rljax.networks.network import First, Params, blank_memory
 from rljax.ops import Categorical, Gaussian
+from rljax.replay import minibatches
 from rljax.types import Action, Decision, Mask, Memory, Obs, Spec, Transition
 
 
@@ -72,21 +73,24 @@ class ActorCriticState(struct.PyTreeNode):
     actor: PolicyNetwork = struct.field(pytree_node=False)
     critic: ValueNetwork = struct.field(pytree_node=False)
 
-    def run(
+    def policy(
         self, obs: Obs, allowed: Mask = None, memory: Memory = None, first: First = None
-    ) -> tuple[Categorical | Gaussian, Float[Array, "*batch"], Memory]:
-        """Return π(·|s), V(s) in units of the normalised reward, and the memory after each observation."""
-        obs, before, after = self.normaliser.obs(obs), memory or {}, {}
-        policy, after["actor"] = self.actor.recur(
-            self.params["actor"], obs, allowed, memory=before.get("actor"), first=first
-        )
-        value, after["critic"] = self.critic.recur(
-            self.params["critic"], obs, memory=before.get("critic"), first=first
-        )
-        return policy, self.value_scale.mean + self.value_scale.std * value, memory and after
+    ) -> tuple[Categorical | Gaussian, Memory]:
+        """Return π(·|s), and the actor's part of the memory after each observation."""
+        obs, memory = self.normaliser.obs(obs), memory and memory["actor"]
+        return self.actor.recur(self.params["actor"], obs, allowed, memory=memory, first=first)
 
-    def value_loss(self, value: Float[Array, "*batch"], target: Float[Array, "*batch"]) -> Array:
-        return ops.squared_loss(value, target) / self.value_scale.std**2
+    def value(
+        self, obs: Obs, memory: Memory = None, first: First = None
+    ) -> tuple[Float[Array, "*batch"], Memory]:
+        """Return V(s) in units of the normalised reward, and the critic's part of the memory."""
+        obs, memory = self.normaliser.obs(obs), memory and memory["critic"]
+        output, memory = self.critic.recur(self.params["critic"], obs, memory=memory, first=first)
+        return self.value_scale.mean + self.value_scale.std * output, memory
+
+    def value_loss(self, batch: Sample, memory: Memory) -> Float[Array, "*batch"]:
+        value, _ = self.value(batch.obs, memory, batch.first)
+        return ops.squared_loss(value, batch.target) / self.value_scale.std**2
 
 
 class ActorCritic(DeepSettings, kw_only=True):
@@ -121,10 +125,10 @@ class ActorCritic(DeepSettings, kw_only=True):
     def distribution(
         self, state: ActorCriticState, obs: Obs, allowed: Mask = None, memory: Memory = None
     ) -> Categorical | Gaussian:
-        return state.run(obs, allowed, memory)[0]
+        return state.policy(obs, allowed, memory)[0]
 
     def values(self, state: ActorCriticState, obs: Obs, memory: Memory = None) -> Float[Array, "*batch"]:
-        return state.normaliser.reward_scale * state.run(obs, memory=memory)[1]
+        return state.normaliser.reward_scale * state.value(obs, memory)[0]
 
     def act(
         self,
@@ -137,7 +141,8 @@ class ActorCritic(DeepSettings, kw_only=True):
         allowed: Mask = None,
         memory: Memory = None,
     ) -> Decision:
-        policy, _, memory = state.run(obs, allowed, memory)
+        policy, actor_memory = state.policy(obs, allowed, memory)
+        memory = memory and {"actor": actor_memory, "critic": state.value(obs, memory)[1]}
         return decide(policy, key, explore)._replace(memory=memory)
 
     def _assess(
@@ -148,8 +153,13 @@ class ActorCritic(DeepSettings, kw_only=True):
         The caller fits that of observations after its update, which must see the policy that acted.
         """
         state = state.replace(normaliser=state.normaliser.add_rewards(block, self.gamma))
-        _, value, memories = state.run(block.obs, memory=memory, first=block.first)
-        _, next_value, _ = state.run(block.next_obs, memory=memories)
+        if memory is None:
+            value, next_value = (
+                minibatches.in_chunks(state.value, x)[0] for x in (block.obs, block.next_obs)
+            )
+        else:
+            value, memories = state.value(block.obs, memory, block.first)
+            next_value, _ = state.value(block.next_obs, {"critic": memories})
         reward = block.reward / state.normaliser.reward_scale
         advantage = ops.gae(
             reward, value, next_value, block.terminated, block.truncated, gamma=self.gamma, lam=self.lam

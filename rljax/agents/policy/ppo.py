@@ -58,10 +58,11 @@ class PPO(ActorCritic, kw_only=True):
     def _loss(
         self, params: Params, state: ActorCriticState, batch: Sample, memory: Memory
     ) -> tuple[Float[Array, ""], Float[Array, " 4"]]:
-        policy, value, _ = state.replace(params=params).run(batch.obs, batch.allowed, memory, batch.first)
+        state = state.replace(params=params)
+        policy, _ = state.policy(batch.obs, batch.allowed, memory, batch.first)
         log_prob, entropy = policy.log_prob(batch.action), policy.entropy()
         policy_loss = ops.clipped_surrogate_loss(log_prob, batch.log_prob, batch.advantage, clip=self.clip)
-        value_loss = state.value_loss(value, batch.target)
+        value_loss = state.value_loss(batch, memory)
         loss = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
 
         log_ratio = log_prob - batch.log_prob

@@ -1,5 +1,7 @@
 """Implicit quantile networks (Dabney et al. 2018)."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
@@ -62,18 +64,10 @@ class IQN(ReplayQ, kw_only=True):
         fractions, target_fractions = jnp.split(drawn, [self.fractions])
         chooser = state.params if self.double else state.target_params
         next_q = z(chooser, batch.next_obs, self._even_fractions()).mean(0)
-
-        def target(next_z: Float[Array, "B actions"]) -> Float[Array, " B"]:
-            return ops.double_q_target(
-                batch.reward,
-                next_q,
-                next_z,
-                batch.terminated,
-                gamma=batch.discount,
-                next_allowed=batch.next_allowed,
-            )
-
-        targets = jax.vmap(target)(z(state.target_params, batch.next_obs, target_fractions))
+        next_z = z(state.target_params, batch.next_obs, target_fractions)
+        # The means choose the next action, and each sample values it.
+        rule = partial(ops.double_q_target, gamma=batch.discount, next_allowed=batch.next_allowed)
+        targets = jax.vmap(lambda sample: rule(batch.reward, next_q, sample, batch.terminated))(next_z)
 
         def quantile_loss(params: Params) -> tuple[Float[Array, ""], Float[Array, " B"]]:
             taken = jax.vmap(ops.pick, (0, None))(z(params, batch.obs, fractions), batch.action)

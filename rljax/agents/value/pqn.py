@@ -108,12 +108,9 @@ class PQN(DeepSettings, kw_only=True):
     ) -> tuple[PQNState, Metrics]:
         state = state.replace(normaliser=state.normaliser.add_obs(block).add_rewards(block, self.gamma))
         _, memories = state.q(block.obs, memory, block.first)
-        # A step at a time, so that the activations stay in the cache.
-        next_q = jax.lax.map(lambda step: state.q(*step)[0], (block.next_obs, memories))
-        reward, next_value = (
-            block.reward / state.normaliser.reward_scale,
-            masked(next_q, block.next_allowed).max(-1),
-        )
+        next_q, _ = minibatches.in_chunks(state.q, block.next_obs, memories)
+        reward = block.reward / state.normaliser.reward_scale
+        next_value = masked(next_q, block.next_allowed).max(-1)
         target = ops.lambda_returns(
             reward, next_value, block.terminated, block.truncated, gamma=self.gamma, lam=self.lam
         )

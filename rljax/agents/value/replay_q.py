@@ -38,9 +38,8 @@ class ReplayQ(OffPolicy, kw_only=True):
         allowed: Mask = None,
         memory: Memory = None,
     ) -> Decision:
-        return acting.decide(
-            self.action_values(state, obs), key, self.epsilon if explore else 0, clock, allowed
-        )
+        q = self.action_values(state, obs)
+        return acting.decide(q, key, self.epsilon if explore else 0, clock, allowed)
 
     def learn(
         self,
