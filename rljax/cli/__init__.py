@@ -8,15 +8,24 @@ from collections.abc import Sequence
 USAGE = """\
 Reinforcement learning in JAX, on many seeds at once.
 
-  rljax train AGENT --env ID [OPTIONS]   train, then print the final return and draw the learning curve
+  rljax train AGENT... --env ID...       train, then print the final returns and draw the learning curves
   rljax train AGENT --help               every option and hyperparameter of that agent
+  rljax report DIR... [OPTIONS]          compare and draw the sweeps that 'train --out DIR' saved
+  rljax evaluate DIR [OPTIONS]           play saved policies on new episodes, and animate or export one
   rljax solve NAME [OPTIONS]             solve a finite MDP, and print its values, policy and error bound
   rljax bandit [POLICY ...] [OPTIONS]    compare bandit policies on a problem
   rljax list [agents | envs | models]    what there is to train, to train on and to solve
 
 Example: rljax train dqn --env CartPole-v1 --seeds 32"""
 
-_MODULES = {"train": "train", "solve": "solve", "bandit": "bandit", "list": "listing"}
+_MODULES = {
+    "train": "train",
+    "report": "report",
+    "evaluate": "evaluate",
+    "solve": "solve",
+    "bandit": "bandit",
+    "list": "listing",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,11 +42,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", RuntimeWarning)
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             return command.run(words[1:])
-    except (ValueError, TypeError, OSError, MemoryError) as mistake:
+    except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as mistake:
         _complain("error", mistake)
         return 2
-    except KeyboardInterrupt:
-        _complain("error", "Interrupted.")
+    except KeyboardInterrupt as interruption:
+        _complain("error", f"Interrupted. {interruption}")
         return 130
 
 

@@ -12,7 +12,7 @@ import jax
 import optax
 import tyro
 from flax import linen as nn
-from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
+from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec
 
 from rljax import schedules
 from rljax.agents.descent import Optimizer
@@ -60,8 +60,12 @@ def _torso(words: list[str]) -> nn.Module | None:
     for word in map(_number, words):
         if isinstance(word, int | float):
             settings.setdefault("hidden", []).append(word)
-        elif (name := check_name("network or activation", word, (*_TORSOS, *_ACTIVATIONS))) in _TORSOS:
+        elif (
+            name := check_name("network or activation", word, (*_TORSOS, *_ACTIVATIONS, "norm"))
+        ) in _TORSOS:
             kind = name
+        elif name == "norm":
+            settings["layer_norm"] = True
         else:
             settings["activation"] = getattr(jax.nn, name)
     return _TORSOS[kind](**settings)
@@ -72,14 +76,40 @@ def _assignments(words: list[str]) -> Assignments:
     for word in words:
         name, equals, text = word.partition("=")
         if not equals:
-            raise ValueError(f"Write an environment parameter as NAME=VALUE, not {word!r}.")
-        try:
-            settings[name] = ast.literal_eval(
-                text.capitalize() if text.lower() in ("true", "false") else text
-            )
-        except (ValueError, SyntaxError):
-            settings[name] = text
+            raise ValueError(f"Write a parameter as NAME=VALUE, not {word!r}.")
+        settings[name] = _literal(text)
     return settings
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def grid(words: Sequence[str], agent: Any) -> dict[str, list[Any]]:
+    """Read NAME=VALUE,VALUE as the agent's own flags would. Colons join the words of one value."""
+    kinds, axes = {field.name: field.type for field in dataclasses.fields(agent)}, {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        name, values = name.replace("-", "_"), [value.strip() for value in text.split(",")]
+        if not equals or not all(values):
+            raise ValueError(f"Write an axis of the grid as NAME=VALUE,VALUE with no spaces, not {word!r}.")
+        if name in axes:
+            raise ValueError(f"The grid has {name} twice. Give it once, with all its values.")
+        flag = _flag_for(kinds.get(name.lower()))
+        try:
+            axes[name] = [flag.instance_from_str(x.split(":")) if flag else _literal(x) for x in values]
+        except _Refused as refusal:
+            raise ValueError(str(refusal)) from None
+    return axes
+
+
+def split_leading(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Separate the words before the first option from the rest."""
+    leading = list(itertools.takewhile(lambda word: not word.startswith("-"), words))
+    return leading, list(words[len(leading) :])
 
 
 def setting_value(text: str) -> Any:
@@ -124,26 +154,27 @@ _FLAGS = {
     Real: _flag("X", _one(_number)),
     Real | None: _flag("X", _one(_number)),
     list[float] | None: _flag("X ...", _numbers),
+    list[str]: _flag("WORD ...", list, " ".join),
     str: _flag("ID", _one(str)),
     str | None: _flag("NAME", _one(str)),
-    Path | None: _flag("FILE", _one(lambda word: Path(word).expanduser())),
+    Path | None: _flag("PATH", _one(lambda word: Path(word).expanduser())),
     Assignments: _flag("NAME=VALUE ...", _assignments, lambda _: "None"),
     schedules.Rate: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate, _show_rate),
     schedules.Rate | None: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate),
     GivenPolicy | None: _flag("ACTION ...", lambda words: list(map(_number, words))),
-    nn.Module | None: _flag("[mlp|conv] [WIDTH ...] [relu|tanh|...]", _torso, lambda _: "auto"),
+    nn.Module | None: _flag("[mlp|conv] [WIDTH ...] [relu|tanh|...] [norm]", _torso, lambda _: "auto"),
     Optimizer: _flag(_one_of(_OPTIMIZERS), _one(_optimizer), lambda factory: factory.__name__),
 }
 
 
-def _rule(info: PrimitiveTypeInfo) -> Any:
-    if get_origin(info.type) is Literal:
-        return _flag(_one_of(get_args(info.type)), _one(lambda word: word.replace("-", "_")))
-    return next((flag for kind, flag in _FLAGS.items() if kind == info.type), None)  # Some do not hash.
+def _flag_for(kind: Any) -> Any:
+    if get_origin(kind) is Literal:
+        return _flag(_one_of(get_args(kind)), _one(lambda word: word.replace("-", "_")))
+    return next((flag for known, flag in _FLAGS.items() if known == kind), None)  # Some do not hash.
 
 
-def _check_flags(words: Sequence[str], fields: list[dataclasses.Field[Any]]) -> None:
-    """Find the mistakes that tyro would answer with a box of many lines."""
+def _check_flags(words: Sequence[str], fields: list[dataclasses.Field[Any]]) -> set[str]:
+    """Find the mistakes that tyro would answer with a box of many lines. Return the fields that are set."""
     known = {f"--{field.name.replace('_', '-')}": field for field in fields}
     switches = [flag for flag, field in known.items() if field.type is bool]
     switches += [flag.replace("--", "--no-") for flag in switches]
@@ -162,14 +193,24 @@ def _check_flags(words: Sequence[str], fields: list[dataclasses.Field[Any]]) -> 
     for flag, field in known.items():
         if field.default is field.default_factory is dataclasses.MISSING and flag not in given:
             raise ValueError(f"{flag} is required.")
+    return {field.name for flag, field in known.items() if given & {flag, flag.replace("--", "--no-")}}
 
 
 def parse(groups: dict[str, Any], words: Sequence[str], program: str, description: str) -> dict[str, Any]:
     """Build an instance of each group's dataclass from flags, or show the help and exit."""
-    if not {"-h", "--help"} & set(words):
-        _check_flags(words, [field for kind in groups.values() for field in dataclasses.fields(kind)])
+    return {
+        name: groups[name](**values) for name, values in read(groups, words, program, description).items()
+    }
+
+
+def read(
+    groups: dict[str, Any], words: Sequence[str], program: str, description: str
+) -> dict[str, Assignments]:
+    """Return the fields of each group's dataclass that the flags set, or show the help and exit."""
+    fields = [field for kind in groups.values() for field in dataclasses.fields(kind)]
+    given = set() if {"-h", "--help"} & set(words) else _check_flags(words, fields)
     registry = ConstructorRegistry()
-    registry.primitive_rule(_rule)
+    registry.primitive_rule(lambda info: _flag_for(info.type))
     # tyro fills in unchecked twins, so that a setting's own complaint reaches the user as it is.
     twins = [
         (name, type(kind.__name__, (kind,), {"__post_init__": lambda _: None, "__doc__": kind.__doc__}))
@@ -190,4 +231,4 @@ def parse(groups: dict[str, Any], words: Sequence[str], program: str, descriptio
         raise ValueError(str(refusal)) from None
     if stray:
         raise ValueError(f"Unexpected {stray[0]!r}. Options start with --; see '{program} --help'.")
-    return {name: kind(**vars(getattr(parsed, name))) for name, kind in groups.items()}
+    return {name: {k: v for k, v in vars(getattr(parsed, name)).items() if k in given} for name in groups}

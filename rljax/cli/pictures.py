@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from rljax.config import check_name
@@ -13,9 +14,12 @@ def destination(given: Path | None, title: str) -> Path:
     stem = re.sub(r"[^\w.-]", "-", title)
     candidates = (Path(f"{stem}-{n}.png" if n > 1 else f"{stem}.png") for n in itertools.count(1))
     picture = given or next(path for path in candidates if not path.exists())
-    check_name("picture format", picture.suffix, (".png", ".pdf", ".svg", ".jpg"))
-    if picture.is_dir() or not picture.parent.is_dir() or not os.access(picture.parent, os.W_OK):
-        raise ValueError(
-            f"Cannot write {picture}. Give --plot a file in a folder that exists and is writable."
-        )
+    check_writable(picture, "--plot", (".png", ".pdf", ".svg", ".jpg"))
     return picture
+
+
+def check_writable(file: Path, flag: str, formats: Sequence[str] = ()) -> None:
+    if formats:
+        check_name("picture format", file.suffix, formats)
+    if file.is_dir() or not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
+        raise ValueError(f"Cannot write {file}. Give {flag} a file in a folder that exists and is writable.")

@@ -132,12 +132,27 @@ def _gymnax_painter(env: GymnaxEnv) -> Painter:
         return pyplot.imread(io.BytesIO(file.getvalue()))
 
     if (name := repr(env.simulator)) in vis_gym.SUPPORTED_GYM_ENVS:
-        if not importlib.util.find_spec("pygame"):
-            raise ModuleNotFoundError(f"Drawing {name} needs the package pygame-ce. Install it with pip.")
-        return lambda state, _: vis_gym.render_gym_frame(name, state, env.params)
+        return _classic_control_painter(name, env.params)
     if hasattr(env.simulator.env, "render"):
         return from_figure
     raise _unpaintable(name)
+
+
+def _classic_control_painter(name: str, params: Any) -> Painter:
+    """Pose Gymnasium's twin of the environment. gymnax's own painter starts pygame anew for each frame."""
+    import gymnasium
+    from gymnax.visualize import vis_gym
+
+    if not importlib.util.find_spec("pygame"):
+        raise ModuleNotFoundError(f"Drawing {name} needs the package pygame-ce. Install it with pip.")
+    twin: Any = gymnasium.make(name, render_mode="rgb_array").unwrapped
+    vis_gym.set_gym_params(twin, name, params)
+
+    def paint(state: Any, _: Any) -> Any:
+        twin.state, twin.last_u = vis_gym.get_gym_state(state, name), np.float64(getattr(state, "last_u", 0))
+        return twin.render()
+
+    return paint
 
 
 def _unpaintable(name: str) -> ValueError:

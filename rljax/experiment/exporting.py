@@ -1,5 +1,6 @@
 """A trained policy as a function that needs nothing from rljax."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,33 +28,25 @@ def as_function(policy: Policy | Run, *, explore: bool = False) -> Callable[...,
         seed: An integer or a key for the draw. Exploring requires one; a greedy policy uses it on ties.
     """
     policy, explore = _policy_of(policy), check_switch("explore", explore)
-    space, (start, unravel) = policy.spec.observation_space, ravel_pytree(policy.initial_memory(1))
-
-    def one(key: Array, obs: Any, allowed: Any, memory: Array) -> tuple[Array, Array]:
-        obs, allowed = jax.tree.map(lambda leaf: leaf[None], (obs, allowed))
-        decision = policy.act(key, obs, explore=explore, allowed=allowed, memory=unravel(start + memory))
-        return spaces.clip(policy.spec.action_space, decision.action[0]), ravel_pytree(decision.memory)[
-            0
-        ] - start
+    space, for_rows = policy.spec.observation_space, _for_rows(policy, explore)
 
     @jax.jit
-    def many(key: Array, obs: Any, allowed: Any, memory: Any) -> Any:
+    def for_any_axes(key: Array, obs: Any, allowed: Any, memory: Any) -> Any:
         batch = spaces.batch_shape(space, obs)
 
         def rows(leaf: Any, shape: tuple[int, ...]) -> Array:
-            return jnp.broadcast_to(leaf, (*batch, *shape)).reshape(np.prod(batch, dtype=object), *shape)
+            return jnp.broadcast_to(leaf, (*batch, *shape)).reshape(math.prod(batch), *shape)
 
         obs = jax.tree.map(lambda part, leaf: rows(leaf, part.shape), space, obs)
-        allowed = None if allowed is None else rows(allowed, allowed.shape[-1:])
-        memory = rows(jnp.zeros_like(start) if memory is None else memory, start.shape)
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(memory.shape[0]))
-        action, memory = (x.reshape(*batch, *x.shape[1:]) for x in jax.vmap(one)(keys, obs, allowed, memory))
-        return (action, memory) if start.size else action
+        allowed, memory = jax.tree.map(lambda leaf: rows(leaf, leaf.shape[-1:]), (allowed, memory))
+        outputs = for_rows(obs, allowed=allowed, memory=memory, seed=key)
+        return jax.tree.map(lambda leaf: leaf.reshape(*batch, *leaf.shape[1:]), outputs)
 
     def act(obs: Any, *, allowed: Any = None, memory: Any = None, seed: Any = None) -> Any:
         if explore and seed is None:
             raise ValueError("An exploring policy draws its actions. Pass a new seed= at each step.")
-        return many(as_key(0 if seed is None else seed), *policy.inputs(obs, allowed), memory)
+        memory = None if memory is None else jnp.asarray(memory)
+        return for_any_axes(as_key(0 if seed is None else seed), *policy.inputs(obs, allowed), memory)
 
     return act
 
@@ -76,12 +69,30 @@ def export(
         keywords["allowed"] = jax.ShapeDtypeStruct((n, spec.action_space.n), bool)
     if start.size:
         keywords["memory"] = jax.ShapeDtypeStruct((n, start.size), start.dtype)
-    if check_switch("explore", explore):
+    if explore := check_switch("explore", explore):
         keywords["seed"] = jax.ShapeDtypeStruct((), np.uint32)
     platforms = [platforms] if isinstance(platforms, str) else platforms
-    return jax.export.export(jax.jit(as_function(policy, explore=explore)), platforms=platforms)(
-        obs, **keywords
-    )
+    return jax.export.export(jax.jit(_for_rows(policy, explore)), platforms=platforms)(obs, **keywords)
+
+
+def _for_rows(policy: Policy, explore: bool) -> Callable[..., Any]:
+    """The agent sees one observation at a time, so that their number may be symbolic."""
+    start, unravel = ravel_pytree(policy.initial_memory(1))
+
+    def one(key: Array, obs: Any, allowed: Any, memory: Array | None) -> Any:
+        obs, allowed = jax.tree.map(lambda leaf: leaf[None], (obs, allowed))
+        memory = unravel(start if memory is None else start + memory)
+        decision = policy.act(key, obs, explore=explore, allowed=allowed, memory=memory)
+        action = spaces.clip(policy.spec.action_space, decision.action[0])
+        return (action, ravel_pytree(decision.memory)[0] - start) if start.size else action
+
+    def for_rows(obs: Any, *, allowed: Any = None, memory: Any = None, seed: Any = 0) -> Any:
+        rows = jnp.arange(jax.tree.leaves(obs)[0].shape[0])
+        return jax.vmap(one)(
+            jax.vmap(jax.random.fold_in, (None, 0))(as_key(seed), rows), obs, allowed, memory
+        )
+
+    return for_rows
 
 
 def _policy_of(given: Any) -> Policy:

@@ -88,13 +88,14 @@ def _several(given: Any, mark: str) -> Any:
 def _rows(grid: Grid | None, repeats: int) -> list[dict[str, _Choice]]:
     if grid is None or isinstance(grid, Mapping):
         axes = {_path(path): _choices(path, values) for path, values in (grid or {}).items()}
-        if len(axes) < len(grid or {}):
-            raise ValueError(f"The grid names one setting twice: {list(grid or {})}.")
+        _check_distinct(grid or {})
         _check_size(repeats * math.prod(map(len, axes.values())))
         return [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
     if not isinstance(grid, Sequence) or not grid or not all(isinstance(row, Mapping) for row in grid):
         raise TypeError(f"grid must be a dict of lists, or a list of dicts, but got {grid!r}.")
     _check_size(repeats * len(grid))
+    for row in grid:
+        _check_distinct(row)
     rows: list[dict[str, _Choice]] = [{} for _ in grid]
     for path in dict.fromkeys(path for row in grid for path in row):
         having = [i for i, row in enumerate(grid) if path in row]
@@ -108,6 +109,12 @@ def _path(path: Any) -> str:
         raise TypeError(f"A grid's keys are names such as 'gamma' or 'env.length', but got {path!r}.")
     head, dot, rest = path.partition(".")
     return head.lower() + dot + rest if head.lower() in ("agent", "env") else path
+
+
+def _check_distinct(paths: Iterable[str]) -> None:
+    for path, count in Counter(_path(path).lower().removeprefix("agent.") for path in paths).items():
+        if count > 1:
+            raise ValueError(f"The grid names {path} twice. Give it once, with all its values.")
 
 
 def _check_size(settings: int) -> None:

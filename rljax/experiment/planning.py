@@ -38,7 +38,10 @@ class Planner:
         runs = [outline(*cohort.shared[:2], *self._recording[:2]) for cohort in cohorts]
         for cohort, run in zip(cohorts, runs, strict=True):
             check_fits(run, self.machine.device_bytes, cohort.shared.agent, cohort.shared.env)
-        kept = [(run if self._keep_runs else (), for_acting(run.agent, run.state), run.diary) for run in runs]
+        kept = [
+            (run if self._keep_runs else (), jax.eval_shape(for_acting, run.agent, run.state), run.diary)
+            for run in runs
+        ]
         self._set_aside(sum(x.runs * placement.bytes_in(part) for x, part in zip(cohorts, kept, strict=True)))
 
         courses = []

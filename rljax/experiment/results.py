@@ -19,7 +19,7 @@ from rljax.experiment.trials import Trial
 from rljax.faults import Faults
 from rljax.keys import Seed
 from rljax.loop import Policy, Run
-from rljax.storage.folders import Location, locate
+from rljax.storage.folders import Arrays, Location, locate
 
 if TYPE_CHECKING:
     import pandas
@@ -123,15 +123,14 @@ class Results:
         return self._trial(setting).run(seed)
 
     def evaluate(
-        self, key: Seed, *, episodes: int = 100, explore: bool = False, **env_params: Any
+        self, key: Seed, env: Any = None, *, episodes: int = 100, explore: bool = False, **env_params: Any
     ) -> "Results":
-        """Score every final policy afresh, as `rljax.evaluate` does. Keywords change the environment."""
-        return Results(
-            tuple(
-                x.evaluated(key, changed_env(x.recipes["env"].value, env_params), episodes, explore)
-                for x in self.trials
-            )
-        )
+        """Score every final policy afresh, on its own environment or `env`. Keywords set its parameters."""
+        trials = []
+        for trial in self.trials:
+            task = changed_env(trial.recipes["env"].value if env is None else env, env_params)
+            trials.append(trial.evaluated(key, task, episodes, explore))
+        return Results(tuple(trials))
 
     def summary(self, statistic: str = "mean", *, interval: str | None = None) -> Summary:
         """Tabulate the "mean", "median" or "iqm" over seeds with its 95% interval.
@@ -229,7 +228,7 @@ class Results:
         ]
         return ranks.index(max(ranks))
 
-    def _branch(self, prefix: str) -> dict[str, np.ndarray]:
+    def _branch(self, prefix: str) -> Arrays:
         names = dict.fromkeys(
             name for trial in self.trials for name in trial.arrays if name.startswith(prefix)
         )

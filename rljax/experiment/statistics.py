@@ -94,24 +94,25 @@ def estimate(
 def probability_of_improvement(first: Sequence[Any], second: Sequence[Any]) -> Estimate:
     """Estimate the chance that a run of `first` beats one of `second`, averaged over their tasks.
 
-    A tie counts half. A run without a score loses to any that has one.
+    A tie counts half, and a run without a score loses to any that has one. The interval is Newcombe's (2006,
+    method 5). Unlike a bootstrap, it does not close up when one side wins all of a few pairs.
     """
-    from scipy.stats import rankdata
+    from scipy.optimize import brentq
+    from scipy.special import ndtri
 
-    def chance(*samples: Samples) -> Any:
-        chances = []
-        for x, y in zip(samples[: len(first)], samples[len(first) :], strict=True):
-            n, m, ranks = x.shape[-1], y.shape[-1], rankdata(np.concatenate([x, y], axis=-1), axis=-1)
-            chances.append((ranks[..., :n].sum(-1) - n * (n + 1) / 2) / (n * m))  # Mann and Whitney's U.
-        return np.mean(chances, axis=0)
+    def chance(x: Any, y: Any) -> float:
+        x, y = (np.sort(np.where(np.isfinite(scores), scores, -np.inf)) for scores in (x, y))
+        return (np.searchsorted(y, x, "left") + np.searchsorted(y, x, "right")).mean() / (2 * len(y))
 
-    samples = [np.where(np.isfinite(x), x, np.finfo(float).min) for x in map(np.float64, (*first, *second))]
-    value, (low, high) = float(chance(*samples)), _bootstrap(samples, chance, RESAMPLES)
-    # When one side wins every pair so does every resample, but a few wins prove little. Wilson's interval
-    # for as many trials as there are independent pairs keeps the bounds from closing up.
-    if value in (0, 1) and np.isfinite(low):
-        doubt = 1.96**2 / (1.96**2 + sum(min(len(x), len(y)) for x, y in zip(first, second, strict=True)))
-        low, high = max(value - doubt, 0.0), min(value + doubt, 1.0)
+    value = float(np.mean([chance(x, y) for x, y in zip(first, second, strict=True)]))
+    m, n = (np.array([len(scores) for scores in side]) for side in (first, second))
+
+    def margin(p: float) -> float:
+        variances = p * (1 - p) * (1 + ((m + n) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))) / (m * n)
+        return ndtri(0.975) * np.sqrt(variances.sum()) / len(m)
+
+    low = brentq(lambda p: p + margin(p) - value, 0, min(value, 1 - 1e-12)) if value > 0 else 0.0
+    high = brentq(lambda p: p - margin(p) - value, max(value, 1e-12), 1) if value < 1 else 1.0
     return Estimate(value, low, high)
 
 

@@ -44,6 +44,10 @@ class Summary:
     scale: str | None = None
     """How the scores were normalised, if they were."""
 
+    @property
+    def agent(self) -> str:
+        return ", ".join(dict.fromkeys(str(setting["agent"]) for setting in self.settings))
+
     def __repr__(self) -> str:
         return "\n".join([aligned(self._rows()), *self._notes()])
 

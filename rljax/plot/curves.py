@@ -57,9 +57,10 @@ def dress(ax: "Axes", xlabel: str, ylabel: str, title: str | None) -> "Figure":
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.3)
     if lines := [line for line in ax.lines if not str(line.get_label()).startswith(("_child", "_nolegend"))]:
-        legend = ax.legend(
-            lines, ["-"] * len(lines), frameon=False, fontsize="small" if len(lines) > 3 else None
-        )
+        outside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(lines) // 25)}
+        place = outside if len(lines) > 6 and len(ax.figure.axes) == 1 else {}
+        size = "small" if len(lines) > 3 else None
+        legend = ax.legend(lines, ["-"] * len(lines), edgecolor="none", fontsize=size, **place)
         for text, line in zip(legend.get_texts(), lines, strict=True):
             text.set(text=line.get_label(), parse_math=False)
     return cast("Figure", ax.figure)
