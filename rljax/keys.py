@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, Key, UInt32
 
+from rljax import mulhi
 from rljax.clock import Clock
 from rljax.config import check_count, is_traced
 
@@ -18,6 +19,8 @@ MAX_SEED = 2**32 - 1
 _TWIN_BITS = np.uint32(0x9E3779B9)
 
 T = TypeVar("T")
+
+mulhi.make_shardable()
 
 
 def as_key(seed: Seed) -> Key[Array, ""]:

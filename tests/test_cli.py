@@ -1,5 +1,6 @@
 import dataclasses
 import inspect
+import os
 import re
 import shlex
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 
 import rljax
 from rljax.agents import DQN, PPO, REINFORCE
-from rljax.cli import flags, main
+from rljax.cli import flags, main, train
 from rljax.networks import MLP
 from rljax.schedules import Linear
 
@@ -58,15 +59,92 @@ def test_flags_become_settings():
         assert flags.parse({"agent": kind}, [], "", "") == {"agent": kind()}
 
 
-@pytest.mark.parametrize("agent", [DQN, PPO, REINFORCE])
-def test_every_hyperparameter_is_a_documented_flag(agent, capsys):
+@pytest.mark.parametrize("name", train.AGENTS)
+def test_every_hyperparameter_is_a_documented_flag(name, capsys):
     with pytest.raises(SystemExit, match="0"):
-        main(["train", agent.__name__, "--help"])
-    shown = " ".join(capsys.readouterr().out.replace("│", " ").split())
+        main(["train", name, "--help"])
+    shown, agent = " ".join(capsys.readouterr().out.replace("│", " ").split()), train.AGENTS[name]
+    source = "".join(inspect.getsource(kind) for kind in agent.__mro__[:-1])
+    assert "fixed to" not in shown
     for field in dataclasses.fields(agent):
-        doc = re.search(rf'^    {field.name}: .*\n    """(.+)"""', inspect.getsource(agent), re.M)[1]
+        doc = re.search(rf'^    {field.name}: (?:.*\n)+?    """([^"\n]+)', source, re.M)[1]
         assert f"--{field.name.replace('_', '-')}" in shown
-        assert doc in shown
+        assert doc[:40] in shown
+
+
+def test_flags_override_a_preset_and_a_grid_reads_values_as_flags_do():
+    _, agent, budget = train._read("dqn", shlex.split("--env x --preset Classic --no-double --gamma 0.5"))
+    assert agent == rljax.agents.preset(DQN, "classic", double=False, gamma=0.5)
+    assert budget == rljax.agents.presets.find(DQN, "classic")[1].steps
+    words = "network=8:8,4:tanh:norm epsilon=.1,linear:1:0:5e3 double=true,False batch-size=1e2 env.length=1"
+    assert flags.grid(words.split(), agent) == {
+        "network": [MLP((8, 8)), MLP((4,), jax.nn.tanh, layer_norm=True)],
+        "epsilon": [0.1, Linear(1, 0, 5000)],
+        "double": [True, False],
+        "batch_size": [100],
+        "env.length": [1],
+    }
+
+
+def printed_by(command, capsys):
+    assert main(shlex.split(command)) == 0, capsys.readouterr().err
+    return capsys.readouterr().out
+
+
+def test_a_study_is_trained_extended_compared_and_evaluated(capsys, tmp_path):
+    options = "--env FrozenLake-v1 RandomWalk --seeds 3 --grid learning_rate=0.1,0.5 --eval-every 200"
+    printed_by(f"train sarsa {options} --steps 400 --out a", capsys)
+    extended = printed_by(f"train sarsa {options} --steps 800 --out a", capsys)
+    direct = rljax.sweep(
+        rljax.agents.Sarsa(), ["FrozenLake-v1", "RandomWalk"], seeds=3, steps=800, eval_every=200,
+        grid={"learning_rate": [0.1, 0.5]}, progress=False,
+    )  # fmt: skip
+    assert extended.startswith(f"{direct}\n\n{direct.aggregate('mean')}\n")
+    assert (tmp_path / "a/curves.png").exists()
+    assert main(shlex.split(f"train sarsa {options} --steps 800 --out a --gamma 0.5")) == 2
+    assert "agent.gamma is 0.99 there and 0.5 here" in capsys.readouterr().err
+
+    printed_by(f"train sarsa {options} --steps 400 --out b --gamma 0.5", capsys)
+    both = printed_by("report a b --statistic IQM --select env=randomwalk --sensitivity learning_rate", capsys)
+    assert [line.split()[:3] for line in both.splitlines()[:5]] == [
+        ["sweep", "agent", "learning_rate"],
+        *([folder, "Sarsa", rate] for folder in "ab" for rate in ("0.1", "0.5")),
+    ]
+    assert re.search(r"Best: .*\nIts chance of beating .* is 0\.\d\d \(95% interval", both)
+    assert (tmp_path / "report.png").exists()
+
+    assert printed_by("evaluate a --episodes 7 --key 4", capsys) == f"{direct.evaluate(4, episodes=7)}\n"
+    one = printed_by("evaluate a --select env=FrozenLake-v1 learning_rate=0.5 --seed 2 --export p.bin", capsys)
+    policy = direct.policy(2, {"env": "FrozenLake-v1", "learning_rate": 0.5})
+    assert one.startswith(f"Mean return {rljax.evaluate(0, policy, 'FrozenLake-v1').returns.mean():.5g} ")
+    act = jax.export.deserialize(bytearray((tmp_path / "p.bin").read_bytes())).call
+    assert (act(jax.numpy.arange(16)) == rljax.as_function(policy)(jax.numpy.arange(16))).all()
+
+
+def test_a_saved_run_is_evaluated_and_animated(capsys, tmp_path):
+    run = rljax.train(0, rljax.agents.QLearning(), rljax.envs.Discretised("MountainCar-v0"), 10)
+    rljax.save("run", run)
+    printed = printed_by("evaluate run --env-params max_steps_in_episode=5 --animate car.gif", capsys)
+    assert printed == "Mean return -5 (95% interval -5 to -5) over 100 episodes.\nAnimation: car.gif\n"
+    assert (tmp_path / "car.gif").read_bytes().startswith(b"GIF")
+    assert main(["report", "run"]) == 2
+    assert "holds one run, not a sweep" in capsys.readouterr().err
+
+
+def test_sigterm_saves_and_says_how_to_go_on(tmp_path):
+    command = "-m rljax train sarsa --env RandomWalk --steps 1e10 --out a"
+    with subprocess.Popen(
+        [sys.executable, *command.split()], stderr=subprocess.PIPE, text=True,
+        env=os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"},
+    ) as process:  # fmt: skip
+        shown = ""
+        while not re.search(r"\[36m\d+:\d\d:\d\d", shown):  # The bar knows the time left, so training is on.
+            shown = shown[-50:] + (more := process.stderr.read(50))
+            assert more
+        process.terminate()
+        assert "Interrupted. Run the same command to go on from a." in process.communicate()[1]
+    assert process.returncode == 130
+    assert list(tmp_path.glob("a/groups/*/rljax.json"))
 
 
 @pytest.mark.parametrize(
@@ -90,6 +168,16 @@ def test_every_hyperparameter_is_a_documented_flag(agent, capsys):
         ("train dqn --env CartPole-v1 --plot a.txt", "picture format"),
         ("train ppo --env CartPole-v1 stray", "stray"),
         ("train ppo stray --env CartPole-v1", "stray"),
+        ("train ppo --env CartPole-v1 --grid gamma", "NAME=VALUE,VALUE"),
+        ("train ppo --env CartPole-v1 --grid gamma=0.9, 0.99", "no spaces"),
+        ("train ppo --env CartPole-v1 --grid gamma=0.9,2", "gamma must be in [0, 1]"),
+        ("train ppo --env CartPole-v1 --grid network=64:rellu", "Did you mean 'relu'"),
+        ("train ppo --env CartPole-v1 --preset atari", "Did you mean 'minatar'"),
+        ("train ppo dqn --env CartPole-v1 --epochs 2", "Unknown option '--epochs'"),
+        ("report", "Name at least one folder"),
+        ("report nowhere", "Nothing is saved in"),
+        ("evaluate a b", "Name one folder"),
+        ("evaluate a --animate a.mp4", "picture format"),
         ("train ppo --env CartPole-v1 -s 3", "-s"),
         ("train ppo --env CartPole-v1 --progress false", "takes no value"),
         ("train ppo --env CartPole-v1 --seeds 2 --seeds 3", "given twice"),

@@ -13,7 +13,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -159,14 +158,9 @@ def _checksum(array: np.ndarray) -> int:
 
 
 def _checkpointer() -> Any:
-    """Each host saves its own runs, so it must not wait for the others."""
-    import orbax.checkpoint as ocp
+    from rljax.storage import orbax_io
 
-    host = jax.process_index() if jax.distributed.is_initialized() else 0
-    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-    # Weights and observations hardly compress, and trying makes a save five times as slow.
-    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    return orbax_io.checkpointer()
 
 
 def _cause(failure: Exception) -> str:

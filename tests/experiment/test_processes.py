@@ -157,3 +157,26 @@ def test_processes_that_disagree_both_say_so(start, tmp_path, second, message):
     second = first | {name: tmp_path / x if name == "checkpoint" else x for name, x in second.items()}
     for process in cluster(start, first, second):
         assert message in finish(process, status=1)
+
+
+OWN_MESH = """
+import jax, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+jax.config.update("jax_num_cpu_devices", 2)
+import rljax
+
+train = jax.vmap(lambda seed: rljax.train(seed, rljax.agents.Sarsa(), "RandomWalk", 200).metrics["episodes"])
+seeds, by_seed = np.arange(4, dtype=np.uint32), PartitionSpec("seeds")
+expected = jax.jit(train)(seeds)
+assert len(np.unique(expected, axis=0)) == 4
+for devices in (1, 2):
+    mesh = Mesh(jax.devices()[:devices], "seeds")
+    sharded = jax.device_put(seeds, NamedSharding(mesh, by_seed))
+    mapped = jax.shard_map(train, mesh=mesh, in_specs=by_seed, out_specs=by_seed, check_vma=False)
+    for work in (train, mapped):
+        np.testing.assert_array_equal(jax.jit(work)(sharded), expected)
+"""
+
+
+def test_train_runs_on_the_users_own_mesh():
+    subprocess.run([sys.executable, "-c", OWN_MESH], check=True)

@@ -123,7 +123,9 @@ def test_environments_are_put_on_one_scale_before_they_are_aggregated(results, l
     lowest, highest = 0.001 + luck.min(), 2 + luck.max()
     overall = results.aggregate("mean")
     assert [setting["skill"] for setting in overall.settings] == [0.001, 0.3, 2]
-    assert_allclose(overall.mean, (np.array([0.001, 0.3, 2]) + luck.mean() - lowest) / (highest - lowest), rtol=1e-5)
+    assert_allclose(
+        overall.mean, (np.array([0.001, 0.3, 2]) + luck.mean() - lowest) / (highest - lowest), rtol=1e-5
+    )
     assert "Over 2 environments" in str(overall)
     given = results.aggregate(ranges={"Loop, env.reward=1": (0, 2), "loop, env.reward=100": (0, 200)})
     assert_allclose(given.iqm[2], stats.trim_mean((2 + luck) / 2, 0.25), rtol=1e-5)
@@ -141,7 +143,11 @@ def test_the_frame_is_tidy(results):
     (row,) = frame.query("skill == 0.3 and `env.reward` == 100 and seed == 5 and step == 16").itertuples()
     assert (row.agent, row.env, row.episode_return) == ("Graded", "Loop", 400)
     assert (row.score, row.skill_metric) == (results.scores[3, 5], results.metrics["skill"][3, 5, 1])
-    assert_allclose(results.to_frame("seed").groupby(["skill", "env.reward"]).score.mean(), results.summary().mean, rtol=1e-6)
+    assert_allclose(
+        results.to_frame("seed").groupby(["skill", "env.reward"]).score.mean(),
+        results.summary().mean,
+        rtol=1e-6,
+    )
     assert sweep(by_episode=3).to_frame("episode").episode.tolist() == [1, 2, 3] * 8
 
 
@@ -163,15 +169,28 @@ def test_names_stay_text_in_a_notebook_and_in_a_picture(tmp_path):
     results = sweep({name: Graded(), "other": Graded(skill=2.0)})
     assert "<td>_&lt;b&gt;$a^$&lt;/b&gt; &amp; [red]</td>" in results._repr_html_()
     assert results.plot(tmp_path / "a.png").axes[0].get_legend().get_texts()[0].get_text() == name
-    assert results.plot_sensitivity("agent", tmp_path / "b.png").axes[0].get_xticklabels()[0].get_text() == name
+    assert (
+        results.plot_sensitivity("agent", tmp_path / "b.png").axes[0].get_xticklabels()[0].get_text() == name
+    )
 
 
 def test_sweeps_with_other_seeds_and_budgets_join(luck):
-    joined = Results.join({"old": sweep(seeds=[4, 1]), "new": sweep(Graded(skill=2.0), seeds=[1, 7], steps=16)})
-    assert (joined.labels, joined.seeds.tolist(), joined.steps.tolist()) == (["old", "new"], [4, 1, 7], [32, 16])
-    assert_allclose(joined.scores, [[1 + luck[4], 1 + luck[1], np.nan], [np.nan, 2 + luck[1], 2 + luck[7]]], rtol=1e-6)
+    joined = Results.join(
+        {"old": sweep(seeds=[4, 1]), "new": sweep(Graded(skill=2.0), seeds=[1, 7], steps=16)}
+    )
+    assert (joined.labels, joined.seeds.tolist(), joined.steps.tolist()) == (
+        ["old", "new"],
+        [4, 1, 7],
+        [32, 16],
+    )
+    assert_allclose(
+        joined.scores, [[1 + luck[4], 1 + luck[1], np.nan], [np.nan, 2 + luck[1], 2 + luck[7]]], rtol=1e-6
+    )
     assert joined.summary().failed.tolist() == [0, 0]
-    assert Results.join([sweep(grid={"skill": [1]}), sweep(grid={"skill": [2]})]).labels == ["skill=1", "skill=2"]
+    assert Results.join([sweep(grid={"skill": [1]}), sweep(grid={"skill": [2]})]).labels == [
+        "skill=1",
+        "skill=2",
+    ]
 
 
 def test_policies_are_scored_afresh_in_another_environment(results):

@@ -53,7 +53,9 @@ def test_tasks_are_resampled_apart_and_weigh_alike():
 
 def test_the_probability_of_improvement_is_mann_and_whitneys():
     first, second = [scores(7).round(), scores(12)], [scores(9).round(), scores(5, 1)]
-    expected = [stats.mannwhitneyu(x, y).statistic / x.size / y.size for x, y in zip(first, second, strict=True)]
+    expected = [
+        stats.mannwhitneyu(x, y).statistic / x.size / y.size for x, y in zip(first, second, strict=True)
+    ]
     value, low, high = probability_of_improvement(first, second)
     assert_allclose(value, np.mean(expected))
     assert_allclose(probability_of_improvement(second, first), [1 - value, 1 - high, 1 - low])
@@ -76,5 +78,7 @@ def test_the_intervals_cover_the_truth_about_as_often_as_they_claim(n, least):
         ]
         assert least <= np.mean([low <= 0 <= high for _, low, high in intervals]) <= 0.99
     truth = stats.norm.cdf(1 / np.sqrt(2))
-    pairs = [probability_of_improvement([random.normal(1, size=n)], [random.normal(size=n)]) for _ in range(trials)]
+    pairs = [
+        probability_of_improvement([random.normal(1, size=n)], [random.normal(size=n)]) for _ in range(trials)
+    ]
     assert least <= np.mean([low <= truth <= high for _, low, high in pairs]) <= 0.995

@@ -50,7 +50,9 @@ def test_an_exported_policy_keeps_its_normaliser_and_runs_without_rljax(tmp_path
         "import jax, sys; act = jax.export.deserialize(bytearray(open('policy.bin', 'rb').read())).call;"
         f"print(act(jax.numpy.array({obs})).tolist(), 'rljax' in sys.modules)"
     )
-    printed = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    printed = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
     assert printed.stdout == "[0, 0, 1] False\n"
 
 
@@ -79,11 +81,15 @@ def test_masks_and_exploration_are_arguments():
 
 def untrained(agent, env):
     spec = rljax.envs.make(env).spec
-    return rljax.Policy(agent, jax.jit(agent.init, static_argnums=1)(jax.random.key(0), spec), rljax.Clock.at(0), spec)
+    return rljax.Policy(
+        agent, jax.jit(agent.init, static_argnums=1)(jax.random.key(0), spec), rljax.Clock.at(0), spec
+    )
 
 
 def test_continuous_actions_stay_within_their_bounds():
-    actions = revived(untrained(PPO(network=LINEAR), Echo()), explore=True)(np.zeros(100, np.int32), seed=np.uint32(0))
+    actions = revived(untrained(PPO(network=LINEAR), Echo()), explore=True)(
+        np.zeros(100, np.int32), seed=np.uint32(0)
+    )
     assert (actions.shape, actions.min(), actions.max()) == ((100, 1), -1, 1)
 
 
@@ -128,7 +134,9 @@ def test_an_animation_shows_one_episode_through_the_tasks_own_render(tmp_path):
     assert animation._repr_html_().startswith('<img src="data:image/gif;base64,R0lG')
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1", "Pendulum-v1", "Breakout-MinAtar", "FourRooms-misc", "grid"])
+@pytest.mark.parametrize(
+    "env", ["CartPole-v1", "Acrobot-v1", "Pendulum-v1", "Breakout-MinAtar", "FourRooms-misc", "grid"]
+)
 def test_gymnax_environments_are_drawn(env):
     env = Discretised("MountainCar-v0") if env == "grid" else rljax.envs.make(env)
     space = env.spec.action_space

@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 import json
 import pickle
@@ -18,6 +17,7 @@ from numpy.testing import assert_array_equal
 import rljax
 from rljax import CheckpointError
 from rljax.agents import DQN, PPO, QLearning, presets
+from rljax.cli.train import AGENTS
 from rljax.envs import Discretised, Masked
 from rljax.networks import MLP
 from rljax.schedules import Cosine
@@ -51,7 +51,10 @@ def test_half_a_run_and_a_new_process_make_the_whole_run(run, tmp_path):
     rljax.save(tmp_path / "half", run)
     program = "import rljax; rljax.save('whole', rljax.resume(rljax.load('half'), 300, reports=3))"
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
-    whole, expected = rljax.load(tmp_path / "whole"), rljax.train(0, AGENT, run.env, 600, reports=6, by_episode=30)
+    whole, expected = (
+        rljax.load(tmp_path / "whole"),
+        rljax.train(0, AGENT, run.env, 600, reports=6, by_episode=30),
+    )
     assert leaves_equal(whole.own_part(), expected.own_part())
     assert (whole.steps, whole.report_steps.tolist()) == (600, [400, 500, 600])
     for name, metric in expected.metrics.items():
@@ -97,14 +100,11 @@ def test_a_vmapped_batch_keeps_each_runs_own_parameters(tmp_path):
     assert loaded.env.params.max_torque.tolist() == [1, 4]
 
 
-AGENTS = [kind() for name in rljax.agents.__all__ if dataclasses.is_dataclass(kind := getattr(rljax.agents, name))
-          and all(field.default is not dataclasses.MISSING for field in dataclasses.fields(kind))]  # fmt: skip
-
-
 def test_every_built_in_agent_and_preset_is_rebuilt_from_its_name():
     tuned = [rljax.agents.preset(kind, name) for kind, named in presets.PRESETS.items() for name in named]
-    assert len(AGENTS) >= 17
-    for agent in (*AGENTS, *tuned):
+    usual = [kind() for kind in AGENTS.values()]
+    assert len(usual) >= 17
+    for agent in (*usual, *tuned):
         assert rebuilt(agent) == agent
 
 
@@ -173,7 +173,9 @@ def test_code_that_changed_its_shapes_is_refused(tmp_path, monkeypatch):
     rljax.save(tmp_path, rljax.train(0, Spy(), Loop(), 8))
     monkeypatch.setattr(Spy, "initial_memory", lambda self, n: jnp.zeros((n, 2)))
     jax.clear_caches()
-    with pytest.raises(CheckpointError, match=r"streams/memory is float32\[2\], where float32\[2, 2\] is due"):
+    with pytest.raises(
+        CheckpointError, match=r"streams/memory is float32\[2\], where float32\[2, 2\] is due"
+    ):
         rljax.load(tmp_path, agent=Spy(), env=Loop())
 
 
