@@ -65,7 +65,9 @@ def main(parts: list[str]) -> None:
     if "scale" in parts:
         header("PPO seeds", "Checkpoint", "Seconds", "Milliseconds a seed", "Peak memory (GB)")
         for seeds, saves in ((256, False), (1024, False), (4096, False), (1024, True)):
-            taken, peak = measure(sys.executable, "experiments.py", "--", "scale", str(seeds), str(saves)).values()
+            taken, peak = measure(
+                sys.executable, "experiments.py", "--", "scale", str(seeds), str(saves)
+            ).values()
             row(seeds, "yes" if saves else "no", f"{taken:.1f}", f"{1e3 * taken / seeds:.1f}", f"{peak:.2f}")
 
 

@@ -67,9 +67,15 @@ def test_every_hyperparameter_is_a_documented_flag(name, capsys):
     source = "".join(inspect.getsource(kind) for kind in agent.__mro__[:-1])
     assert "fixed to" not in shown
     for field in dataclasses.fields(agent):
-        doc = re.search(rf'^    {field.name}: (?:.*\n)+?    """([^"\n]+)', source, re.M)[1]
+        doc = re.search(rf'^    {field.name}: .*\n(?:    [ )].*\n)*    """([^"\n]+)', source, re.M)[1]
         assert f"--{field.name.replace('_', '-')}" in shown
         assert doc[:40] in shown
+
+
+def test_features_are_a_name_and_its_settings():
+    words = shlex.split("--features Tiles tilings=4 tiles=3,5 --initial-weights -2")
+    agent = flags.parse({"agent": rljax.agents.LinearSarsa}, words, "", "")["agent"]
+    assert (agent.features, agent.initial_weights) == (rljax.linear.Tiles(tilings=4, tiles=(3, 5)), -2)
 
 
 def test_flags_override_a_preset_and_a_grid_reads_values_as_flags_do():
@@ -105,7 +111,9 @@ def test_a_study_is_trained_extended_compared_and_evaluated(capsys, tmp_path):
     assert "agent.gamma is 0.99 there and 0.5 here" in capsys.readouterr().err
 
     printed_by(f"train sarsa {options} --steps 400 --out b --gamma 0.5", capsys)
-    both = printed_by("report a b --statistic IQM --select env=randomwalk --sensitivity learning_rate", capsys)
+    both = printed_by(
+        "report a b --statistic IQM --select env=randomwalk --sensitivity learning_rate", capsys
+    )
     assert [line.split()[:3] for line in both.splitlines()[:5]] == [
         ["sweep", "agent", "learning_rate"],
         *([folder, "Sarsa", rate] for folder in "ab" for rate in ("0.1", "0.5")),
@@ -114,7 +122,9 @@ def test_a_study_is_trained_extended_compared_and_evaluated(capsys, tmp_path):
     assert (tmp_path / "report.png").exists()
 
     assert printed_by("evaluate a --episodes 7 --key 4", capsys) == f"{direct.evaluate(4, episodes=7)}\n"
-    one = printed_by("evaluate a --select env=FrozenLake-v1 learning_rate=0.5 --seed 2 --export p.bin", capsys)
+    one = printed_by(
+        "evaluate a --select env=FrozenLake-v1 learning_rate=0.5 --seed 2 --export p.bin", capsys
+    )
     policy = direct.policy(2, {"env": "FrozenLake-v1", "learning_rate": 0.5})
     assert one.startswith(f"Mean return {rljax.evaluate(0, policy, 'FrozenLake-v1').returns.mean():.5g} ")
     act = jax.export.deserialize(bytearray((tmp_path / "p.bin").read_bytes())).call

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import jax
+import numpy as np
 import optax
 import tyro
 from flax import linen as nn
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec
 
-from rljax import schedules
+from rljax import linear, schedules
 from rljax.agents.descent import Optimizer
 from rljax.agents.tabular.given_policy import GivenPolicy
 from rljax.config import Real, check_name, unknown
@@ -24,6 +25,10 @@ Assignments = dict[str, Any]
 
 _SCHEDULES = {kind.__name__.lower(): kind for kind in schedules.Schedule.__subclasses__()}
 _TORSOS = {"mlp": MLP, "conv": ConvNet}
+_FEATURES = {
+    name.lower(): getattr(linear, name)
+    for name in ("OneHot", "Aggregation", "Tiles", "Polynomial", "Fourier", "RadialBasis", "Raw")
+}
 _ACTIVATIONS = ("relu", "tanh", "elu", "gelu", "silu", "leaky_relu")
 _OPTIMIZERS = ("adam", "adamw", "radam", "rmsprop", "sgd", "adagrad", "lion")
 
@@ -69,6 +74,12 @@ def _torso(words: list[str]) -> nn.Module | None:
         else:
             settings["activation"] = getattr(jax.nn, name)
     return _TORSOS[kind](**settings)
+
+
+def _features(words: list[str]) -> linear.Features | None:
+    """Read a name and its settings, such as: tiles tilings=16 tiles=4,6."""
+    name = check_name("features", words[0].replace("-", "").replace("_", ""), (*_FEATURES, "auto"))
+    return None if name == "auto" else _FEATURES[name](**_assignments(words[1:]))
 
 
 def _assignments(words: list[str]) -> Assignments:
@@ -154,7 +165,7 @@ _FLAGS = {
     Real: _flag("X", _one(_number)),
     Real | None: _flag("X", _one(_number)),
     list[float] | None: _flag("X ...", _numbers),
-    list[str]: _flag("WORD ...", list, " ".join),
+    list[str]: _flag("WORD ...", list, lambda words: " ".join(words) or "None"),
     str: _flag("ID", _one(str)),
     str | None: _flag("NAME", _one(str)),
     Path | None: _flag("PATH", _one(lambda word: Path(word).expanduser())),
@@ -163,6 +174,8 @@ _FLAGS = {
     schedules.Rate | None: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate),
     GivenPolicy | None: _flag("ACTION ...", lambda words: list(map(_number, words))),
     nn.Module | None: _flag("[mlp|conv] [WIDTH ...] [relu|tanh|...] [norm]", _torso, lambda _: "auto"),
+    linear.Features | None: _flag(f"{_one_of(_FEATURES)} [NAME=VALUE ...]", _features, lambda _: "auto"),
+    Any: _flag("X ...", lambda words: np.squeeze(_numbers(words)).tolist()),
     Optimizer: _flag(_one_of(_OPTIMIZERS), _one(_optimizer), lambda factory: factory.__name__),
 }
 
