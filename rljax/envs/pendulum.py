@@ -65,7 +65,7 @@ class PixelPendulum(InvertedPendulum, kw_only=True):
     step, so the first pair shows it too.
     """
 
-    height: int = count(10, low=2)
+    height: int = count(6, low=2)
 
     @property
     def observation_space(self) -> Box:

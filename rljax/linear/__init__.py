@@ -17,6 +17,7 @@ from rljax.linear.features import (
     Function,
     Joined,
     Lookup,
+    Motion,
     OneHot,
     PerAction,
     Polynomial,
@@ -32,8 +33,8 @@ from rljax.linear.processes import RewardProcess, reward_process, true_values
 
 __all__ = [
     "Aggregation", "BellmanError", "Encoder", "Features", "Fourier", "Function", "GreedyPolicy", "Joined",
-    "LSPIResult", "LinearModel", "Lookup", "OneHot", "PerAction", "Polynomial", "Projected", "RadialBasis",
-    "Raw", "RewardProcess", "Tiles", "bases", "bellman_error", "brm", "fit_encoder", "linear_model", "lspi",
-    "lstd", "lstdq", "predictive_residual", "projected_bellman_error", "reward_process",
-    "sampled_bellman_error", "sampled_linear_model", "true_values", "value_error",
+    "LSPIResult", "LinearModel", "Lookup", "Motion", "OneHot", "PerAction", "Polynomial", "Projected",
+    "RadialBasis", "Raw", "RewardProcess", "Tiles", "bases", "bellman_error", "brm", "fit_encoder",
+    "linear_model", "lspi", "lstd", "lstdq", "predictive_residual", "projected_bellman_error",
+    "reward_process", "sampled_bellman_error", "sampled_linear_model", "true_values", "value_error",
 ]  # fmt: skip

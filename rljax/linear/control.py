@@ -1,6 +1,7 @@
 """Action values from a log of any policy: LSTD-Q, and least-squares policy iteration."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -9,17 +10,16 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from rljax import ops, placement
+from rljax import placement
 from rljax.config import INT32_MAX, Real, check_count, check_fraction, check_real, is_traced
 from rljax.dp import MDP, given, inputs
+from rljax.kernels import stored
 from rljax.linear import encoders, precision
-from rljax.linear.equations import Equations
 from rljax.linear.features import Features
 from rljax.linear.log import Data, Log, take
 from rljax.linear.pairs import Chunk, NextChances, Pairs
 from rljax.linear.policy import GreedyPolicy
-from rljax.linear.regression import solved
-from rljax.ops.arrays import masked
+from rljax.linear.regression import solve_model, solved
 
 Weights = Float[Array, "A k"]
 
@@ -114,10 +114,10 @@ def lspi(
         ridge: Added to the diagonal. A singular system is solved without it too.
         basis: Features to compute from the observations, a chunk at a time. The result's policy keeps them.
         width: If given, fit an encoder of this width to each policy, as `fit_encoder` would to the features
-            of pairs, and run LSTD-Q on the encoded features (Song et al. 2016). `ridge` then regularises the
-            encoder. The weights returned are for the features themselves: E w.
+            of pairs, and run LSTD-Q on the encoded features (Song et al. 2016). The weights returned, and
+            those that `ridge` penalises, are for the features themselves: E w.
         max_iterations: The most policies to evaluate.
-        tolerance: An action counts as greedy if it is this close to the best, as a share of the largest |Q|.
+        tolerance: An action counts as greedy if it is this close to the best, as a share of the largest |V|.
         num_actions: By default the model's or the masks', or one more than the largest logged.
         next_allowed: [n, A], the actions that each next state allows.
         sample_weights: [n], how much each row counts.
@@ -166,24 +166,28 @@ class _Task(struct.PyTreeNode):
 
         return pairs.each(chances, pairs.rows)
 
-    def evaluate(self, pairs: Pairs, chances: NextChances) -> _Fit:
-        fixed, onward = pairs.regression(), self.sound * pairs.onward(chances)
-        td = fixed._replace(matrix=fixed.matrix - self.gamma * onward)
-        if self.width is None:
-            encoder, (weights, met) = None, td.solve(self.ridge)
-        else:
-            prediction = fixed._replace(target=jnp.hstack([onward, fixed.target]))
-            encoder, test = encoders.reduced_rank(prediction, self.width, self.ridge)[::2]
-            squares = (test * (fixed.matrix @ encoder)).sum(0)
-            weights, met = Equations(test.T @ td.matrix @ encoder, test.T @ td.target, squares, None).solve(0)
-            weights = encoder @ weights
-        return _Fit(weights.reshape(self.actions, -1), met, encoder)
+    def evaluator(self, pairs: Pairs) -> Callable[[NextChances], _Fit]:
+        """Do once what every policy's evaluation has in common."""
+        fixed = pairs.regression()
+        whitening = None if self.width is None else encoders.Whitening.of(fixed, self.ridge)
+
+        def evaluate(chances: NextChances) -> _Fit:
+            onward = self.sound * pairs.onward(chances)
+            if whitening is None or self.width is None:
+                weights, met = fixed._replace(matrix=fixed.matrix - self.gamma * onward).solve(self.ridge)
+                return _Fit(weights.reshape(self.actions, -1), met, None)
+            # The decoder is a least-squares model of the encoded features, so its fixed point is LSTD's.
+            encoder, decoder = whitening.reduced_rank(jnp.hstack([onward, fixed.target]), self.width)
+            weights, met = solve_model(decoder[:, :-1] @ encoder, decoder[:, -1], self.gamma)
+            return _Fit((encoder @ weights).reshape(self.actions, -1), met, encoder)
+
+        return evaluate
 
 
 @jax.jit
 def _lstdq(task: _Task, log: Log) -> _Fit:
     pairs = Pairs.of(log, task.basis, task.actions, task.ridge)
-    return task.evaluate(pairs, task.first_chances(pairs))
+    return task.evaluator(pairs)(task.first_chances(pairs))
 
 
 class _Progress(NamedTuple):
@@ -203,6 +207,7 @@ def _lspi(task: _Task, log: Log, tolerance: Real, max_iterations: int) -> tuple[
 
 def _iterate(task: _Task, log: Log, tolerance: Real, max_iterations: int) -> tuple[_Fit, _Progress]:
     pairs = Pairs.of(log, task.basis, task.actions, task.ridge)
+    evaluate = task.evaluator(pairs)
 
     def unfinished(state: tuple[NextChances, _Fit, _Progress]) -> Bool[Array, ""]:
         _, fit, so_far = state
@@ -210,25 +215,32 @@ def _iterate(task: _Task, log: Log, tolerance: Real, max_iterations: int) -> tup
 
     def step(state: tuple[NextChances, _Fit, _Progress]) -> tuple[NextChances, _Fit, _Progress]:
         chances, _, so_far = state
-        fit = task.evaluate(pairs, chances)
-        greedy, shortfall, largest = pairs.each(partial(_improve, fit.weights), chances)
+        fit = evaluate(chances)
+        worst = (jnp.zeros(pairs.rows.shape[1]),) * 2
+        (shortfall, largest), greedy = pairs.scan(partial(_improve, fit.weights), worst, chances)
         converged = fit.met & (shortfall.max() <= tolerance * largest.max())
         cycled = ~converged & (so_far.history == fit.weights).all((1, 2)).any()
         history = so_far.history.at[so_far.iterations].set(fit.weights)
         return greedy, fit, _Progress(converged, cycled, so_far.iterations + 1, history)
 
-    weights = jnp.zeros(pairs.squares.shape)
+    weights = jnp.zeros((task.actions, pairs.size))
     fit = _Fit(weights, jnp.bool(True), None if task.width is None else jnp.zeros((weights.size, task.width)))
     history = jnp.full((max_iterations, *weights.shape), jnp.nan, weights.dtype)
     progress = _Progress(jnp.bool(False), jnp.bool(False), jnp.int32(0), history)
     return jax.lax.while_loop(unfinished, step, (task.first_chances(pairs), fit, progress))[1:]
 
 
-def _improve(weights: Weights, chunk: Chunk, chances: Float[Array, "A length"]) -> tuple[Array, Array, Array]:
-    """Return the greedy chances, the most by which an action of the old policy falls short, and max |Q|."""
-    q, allowed = chunk.there.dot(weights).T, None if chunk.next_allowed is None else chunk.next_allowed.T
-    shortfall = jnp.where(chances.T > 0, masked(q, allowed).max(-1, keepdims=True) - q, 0)
-    return ops.greedy(q, allowed).T, shortfall.max(), abs(q).max()
+def _improve(
+    weights: Weights, worst: Any, chunk: Chunk, chances: Float[Array, "A length"]
+) -> tuple[Any, Array]:
+    """Return the greedy chances. `worst` is the most that the old ones fell short, and the largest |V|."""
+    q = chunk.there.dot(weights)
+    open_q = q if chunk.next_allowed is None else jnp.where(chunk.next_allowed, q, -jnp.inf)
+    # Here the actions are on the first axis, so that the rows vectorise. A reduction over it would not.
+    best = stored(reduce(jnp.maximum, open_q))
+    greedy = (open_q == best).astype(q.dtype)
+    shortfall = sum(chance * (best - value) for chance, value in zip(chances, q, strict=True))
+    return (jnp.maximum(worst[0], shortfall), jnp.maximum(worst[1], abs(best))), greedy / sum(greedy)
 
 
 def _take(

@@ -1,7 +1,7 @@
 """Learning features: an encoder E and a decoder D such that A E D predicts [PA, R] (Song et al. 2016)."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -74,7 +74,7 @@ def fit_encoder(
     data = take(Log(raw, rewards, next_raw, terminated, sample_weights), basis, called="raw")
     width = check_width(width, data.basis.outline(data.log.features).size)
     sums = accumulate(Prediction(), [data], ridge)
-    matrix, decoder, _ = precision.widest(lambda: reduced_rank(sums, width, ridge))
+    matrix, decoder = precision.widest(lambda: _fit(sums, width, ridge))
     residual = _distance(data.basis, data.pieces(), matrix, decoder)
     return Encoder(data.basis, *precision.narrowed(data.dtype, (matrix, decoder, residual)))
 
@@ -99,23 +99,33 @@ def check_width(width: int, raw: int) -> int:
     return width
 
 
-@partial(jax.jit, static_argnames="width")
-def reduced_rank(sums: Equations, width: int, ridge: Real) -> tuple[Array, Array, Array]:
-    """Return E = B V and D = Vᵀ, where B = A⁺Y and V holds the top right singular vectors of A B.
+class Whitening(NamedTuple):
+    """Coordinates in which the raw features are orthonormal. They do not depend on what is predicted."""
 
-    The third result is E for the equations' own z: its transpose turns their sums into those of A E.
-    """
-    gram, target = sums.balanced(ridge)
-    solution = equations.limit_of_ridge(gram, target)
-    # With L Lᵀ = AᵀA, the small matrix Lᵀ B has the singular values and right vectors of A B.
-    _, strength, directions = jnp.linalg.svd(
-        jnp.linalg.cholesky(equations.nudged(gram)[0]).T @ solution, full_matrices=False
-    )
-    useful = strength[:width] > equations.RANK_TOLERANCE * jnp.finfo(gram.dtype).eps * strength[0]
-    decoder = directions[:width] * useful[:, None]
-    balanced = solution @ decoder.T
-    encoder = sums.unbalanced(balanced, ridge)
-    return encoder, decoder, encoder if sums.whitener is None else balanced
+    of_sums: Float[Array, "d d"]
+    """Takes the equations' sums into them."""
+    to_weights: Float[Array, "d d"]
+    """Takes weights out of them."""
+
+    @staticmethod
+    def of(sums: Equations, ridge: Real) -> "Whitening":
+        gram, balance = sums._replace(target=jnp.eye(len(sums.matrix))).balanced(ridge)
+        variance, directions = jnp.linalg.eigh(gram)
+        root = directions * jnp.where(variance <= equations.noise_floor(gram), 0, jax.lax.rsqrt(variance))
+        return Whitening(root.T @ balance, sums.unbalanced(root, ridge))
+
+    def reduced_rank(self, target: Float[Array, "d m"], width: int) -> tuple[Array, Array]:
+        """From AᵀY, make E = BV and D = Vᵀ, where B = A⁺Y and V has the top right singular vectors of AB."""
+        fitted = self.of_sums @ target  # AB, in an orthonormal basis of A's columns.
+        _, strength, directions = jnp.linalg.svd(fitted, full_matrices=False)
+        useful = strength[:width] > equations.RANK_TOLERANCE * jnp.finfo(fitted.dtype).eps * strength[0]
+        decoder = directions[:width] * useful[:, None]
+        return self.to_weights @ (fitted @ decoder.T), decoder
+
+
+@partial(jax.jit, static_argnames="width")
+def _fit(sums: Equations, width: int, ridge: Real) -> tuple[Array, Array]:
+    return Whitening.of(sums, ridge).reduced_rank(sums.target, width)
 
 
 @jax.jit

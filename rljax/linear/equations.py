@@ -18,7 +18,7 @@ from rljax.linear.vectors import Dense, Vector
 Square = Float[Array, "k k"]
 
 _COPIES = 6  # Of the matrix, at the peak of solving.
-_REFINEMENTS = 6
+_REFINEMENTS = 4
 RANK_TOLERANCE = 32  # In roundings. A weaker direction than this is what rounding made of a dependence.
 
 
@@ -90,11 +90,10 @@ class Equations(NamedTuple):
         return self.unbalanced(solution, ridge), meets(matrix, solution, target)
 
 
-def nudged(matrix: Square) -> tuple[Square, Float[Array, ""]]:
-    """Add to a balanced matrix's diagonal a little more than its rounding errors, and say how much."""
+def noise_floor(matrix: Square) -> Float[Array, ""]:
+    """Return a little more than the rounding errors of a balanced matrix."""
     size = jnp.sqrt(jnp.maximum((jax.lax.stop_gradient(matrix) ** 2).sum(1).max(), 1))
-    nudge = size * float(jnp.finfo(matrix.dtype).eps) ** 0.75
-    return matrix + nudge * jnp.eye(len(matrix)), nudge
+    return size * float(jnp.finfo(matrix.dtype).eps) ** 0.75
 
 
 def limit_of_ridge(matrix: Square, target: Float[Array, "k m"]) -> Float[Array, "k m"]:
@@ -102,8 +101,8 @@ def limit_of_ridge(matrix: Square, target: Float[Array, "k m"]) -> Float[Array, 
 
     That one gives no weight to what is seen only in successors. The pseudo-inverse would, to fit rewards.
     """
-    regular, nudge = nudged(matrix)
-    factors = lu_factor(regular)
+    nudge = noise_floor(matrix)
+    factors = lu_factor(matrix + nudge * jnp.eye(len(matrix)))
 
     def refine(_: int, solution: Array) -> Array:
         return solution + lu_solve(factors, target - matrix @ solution)

@@ -115,11 +115,11 @@ def fixed_point(
 ) -> Float[Array, " k"]:
     """Solve w = r + γ F w."""
     gamma = check_fraction("gamma", gamma)
-    return solved(*precision.widest(lambda: _fixed_point(dynamics, rewards, gamma)))
+    return solved(*precision.widest(lambda: solve_model(dynamics, rewards, gamma)))
 
 
 @jax.jit
-def _fixed_point(dynamics: Array, rewards: Array, gamma: Real) -> tuple[Array, Array]:
+def solve_model(dynamics: Array, rewards: Array, gamma: Real) -> tuple[Array, Array]:
     matrix, target = jnp.eye(len(rewards)) - gamma * dynamics.astype(float), rewards.astype(float)[:, None]
     weights = jnp.linalg.solve(matrix, target)
     return weights[:, 0], equations.meets(matrix, weights, target)

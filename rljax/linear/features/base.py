@@ -11,6 +11,7 @@ from rljax import spaces
 from rljax.config import Settings, check_count, is_traced, real
 from rljax.dp import inputs
 from rljax.dp.transitions import array_module
+from rljax.kernels import stored
 from rljax.linear import precision
 from rljax.linear.vectors import Vector
 from rljax.spaces import Discrete, Spaces
@@ -56,7 +57,8 @@ class Features(Settings):
 
     def vectors(self, obs: Obs) -> Vector:
         """Apply `vector` to a batch [n, ...], which goes to the last axis."""
-        return jax.vmap(self.vector, out_axes=-1)(obs).astype(float)
+        # Without the hint, XLA may compute features that are used twice with the batch first.
+        return stored(jax.vmap(self.vector, out_axes=-1)(obs).astype(float))
 
     def outline(self, obs: Obs) -> Vector:
         """Return the shapes of the vector for one of a batch, without computing it."""

@@ -23,6 +23,19 @@ class Raw(Features):
         return Dense(entries(obs))
 
 
+class Motion(Features):
+    """The pixels of frames stacked on the last axis, and how much each changed from frame to frame.
+
+    A linear function of the frames alone is a sum of one term for each, so it cannot say that moving
+    towards a place is better than moving away from it. The size of the change is not linear in them.
+    """
+
+    def vector(self, obs: Obs) -> Dense:
+        if jnp.ndim(obs) < 2 or jnp.shape(obs)[-1] < 2:
+            raise ValueError(f"Motion needs two or more frames on the last axis, but got {jnp.shape(obs)}.")
+        return Dense(entries((obs, abs(jnp.diff(obs.astype(float))))))
+
+
 def check_matrix(name: str, given: Any) -> Any:
     matrix = check_array(name, given, most_axes=2)
     if np.ndim(matrix) != 2:
@@ -56,7 +69,8 @@ class Function(Features):
 
 
 _BY_NAME = {
-    kind.__name__: kind for kind in (Aggregation, Fourier, OneHot, Polynomial, RadialBasis, Raw, Tiles)
+    kind.__name__: kind
+    for kind in (Aggregation, Fourier, Motion, OneHot, Polynomial, RadialBasis, Raw, Tiles)
 }
 
 

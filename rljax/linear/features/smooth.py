@@ -15,6 +15,7 @@ from rljax.spaces import Spaces
 from rljax.types import Obs
 
 _MOST_FEATURES = 1_000_000
+_FEW_ENTRIES = 16  # A reduction over so short an axis would not vectorise.
 
 
 def _check_size(owner: Bounded, size: int, entries: int, lower: str) -> None:
@@ -101,9 +102,11 @@ class RadialBasis(Bounded):
                     f"centres have {centres.shape[1]} entries, but the observation has {len(x)}."
                 )
         width = spacing if self.width is None else for_each_entry(self, "width", len(x))
-        if len(x) <= 16:  # A reduction over so short an axis would not vectorise.
-            distance = sum(((x[i] - centres[:, i]) * (1 / width[i])) ** 2 for i in range(len(x)))
-        else:
-            distance = (((x - centres) / width) ** 2).sum(-1)
-        bumps = jnp.exp(-distance / 2)
-        return Dense(jnp.append(jnp.ones(1), bumps) if self.constant else bumps)
+        sharpness = jnp.broadcast_to(1 / width, centres.shape)
+        if self.constant:  # As a Gaussian of infinite width, it needs no kernel of its own.
+            centres, sharpness = (jnp.pad(part, ((1, 0), (0, 0))) for part in (centres, sharpness))
+        if len(x) > _FEW_ENTRIES:
+            return Dense(jnp.exp(-(((x - centres) * sharpness) ** 2).sum(-1) / 2))
+        return Dense(
+            jnp.exp(-sum(((x[i] - centres[:, i]) * sharpness[:, i]) ** 2 for i in range(len(x))) / 2)
+        )
