@@ -38,7 +38,9 @@ class Encoder(struct.PyTreeNode):
 
     def encode(self, raw: Any) -> Float[Array, "n width"]:
         """Return Φ = A E, for a batch of what the encoder was fitted on."""
-        return self.features.matrix(inputs.numbers("raw", raw) if isinstance(self.basis, Raw) else raw)
+        return self.features.matrix(
+            inputs.numbers("raw", raw, of_model=False) if isinstance(self.basis, Raw) else raw
+        )
 
     def weights(self, *, gamma: Real) -> Float[Array, " width"]:
         """Return w = (I - γ D_s E)⁻¹ D_r. If the residual is 0, Φw has no Bellman error."""
@@ -71,7 +73,11 @@ def fit_encoder(
         sample_weights: [n], how much each row counts.
     """
     ridge = check_real("ridge", ridge)
-    data = take(Log(raw, rewards, next_raw, terminated, sample_weights), basis, called="raw")
+    data = take(
+        Log(raw, rewards, next_raw, terminated, sample_weights),
+        basis,
+        aliases={"features": "raw", "next_features": "next_raw"},
+    )
     width = check_width(width, data.basis.outline(data.log.features).size)
     sums = accumulate(Prediction(), [data], ridge)
     matrix, decoder = precision.widest(lambda: _fit(sums, width, ridge))
@@ -87,7 +93,7 @@ def predictive_residual(
     Φ [n, k] may come from any encoder. A residual of 0 promises exact values only if that is linear in A.
     """
     log = Log(features, rewards, next_raw, terminated, sample_weights)
-    data = take(log, None, same_shapes=False)
+    data = take(log, None, aliases={"next_features": "next_raw"}, same_widths=False)
     sums = accumulate(Prediction(), [data], 0.0)
     decoder = precision.widest(lambda: _decoder(sums))
     return precision.narrowed(data.dtype, _distance(data.basis, data.pieces(), None, decoder))

@@ -86,7 +86,7 @@ class Equations(NamedTuple):
     def solve(self, ridge: Real) -> tuple[Float[Array, "k m"], Bool[Array, ""]]:
         """Return the weights, and whether they meet the equations. If they do not, none do."""
         matrix, target = self.balanced(ridge)
-        solution = limit_of_ridge(matrix, target)
+        solution = limit_of_ridge(matrix, target, noise_floor(matrix))
         return self.unbalanced(solution, ridge), meets(matrix, solution, target)
 
 
@@ -96,12 +96,11 @@ def noise_floor(matrix: Square) -> Float[Array, ""]:
     return size * float(jnp.finfo(matrix.dtype).eps) ** 0.75
 
 
-def limit_of_ridge(matrix: Square, target: Float[Array, "k m"]) -> Float[Array, "k m"]:
-    """Solve a balanced system. If it is singular, choose the solution that a vanishing ridge leads to.
+def limit_of_ridge(matrix: Square, target: Float[Array, "k m"], nudge: Real) -> Float[Array, "k m"]:
+    """Solve a system. If it is singular to within `nudge`, choose the solution of a vanishing ridge.
 
     That one gives no weight to what is seen only in successors. The pseudo-inverse would, to fit rewards.
     """
-    nudge = noise_floor(matrix)
     factors = lu_factor(matrix + nudge * jnp.eye(len(matrix)))
 
     def refine(_: int, solution: Array) -> Array:
@@ -116,4 +115,4 @@ def limit_of_ridge(matrix: Square, target: Float[Array, "k m"]) -> Float[Array, 
 
 
 def meets(matrix: Square, solution: Float[Array, "k m"], target: Float[Array, "k m"]) -> Bool[Array, ""]:
-    return abs(target - matrix @ solution).max() <= 0.01 * abs(target).max()
+    return abs(target - matrix @ solution).max() <= jnp.finfo(matrix.dtype).eps ** 0.25 * abs(target).max()

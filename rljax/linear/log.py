@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import jax
@@ -75,6 +76,10 @@ class Data(NamedTuple):
     place: Callable[[int], str]
     """Names a row as the caller knows it."""
     checks: inputs.Checks
+    aliases: Mapping[str, str]
+
+    def name(self, field: str) -> str:
+        return self.aliases.get(field, field)
 
     def pieces(self) -> Iterator[Log]:
         """Hand the device a little at a time, so that a log on disk is never all in memory."""
@@ -89,7 +94,9 @@ class Data(NamedTuple):
             for part in _slices(len(ignored), most):
                 finite = precision.widest(functools.partial(_are_finite, self.basis, _rows_of(obs, part)))
                 if len(rows := part.start + np.flatnonzero(~finite & ~ignored[part])):
-                    raise ValueError(self.basis.complaint(f"{name} at {self.place(rows[0])}", obs, rows[0]))
+                    raise ValueError(
+                        self.basis.complaint(f"{self.name(name)} at {self.place(rows[0])}", obs, rows[0])
+                    )
 
 
 @jax.jit
@@ -103,13 +110,13 @@ def take(
     *,
     by_action: bool = False,
     part: int | None = None,
-    called: str = "features",
-    same_shapes: bool = True,
+    aliases: Mapping[str, str] = MappingProxyType({}),
+    same_widths: bool = True,
     checks: inputs.Checks | None = None,
 ) -> Data:
     """Check what a solver was given: arrays, or in place of `features` a block or a model.
 
-    Complaints say which `part` of a stream this is, and know the features by what the solver `called` them.
+    Complaints say which `part` of a stream this is, and know the fields by the solver's `aliases`.
     """
     source, basis = given.features, None if basis is None else check_features("basis", basis)
     dtype = precision.of(source.dynamics.rewards if isinstance(source, MDP) else given[:3])
@@ -128,7 +135,8 @@ def take(
     else:
         for name in ("rewards", "next_features", *["actions"] * by_action):
             if getattr(given, name) is None:
-                raise TypeError(f"Pass {name} too, or in place of the arrays a block from rljax.collect.")
+                missing = aliases.get(name, name)
+                raise TypeError(f"Pass {missing} too, or in place of the arrays a block from rljax.collect.")
     in_part = "" if part is None else f" of part {part}"
     data = Data(
         _as_arrays(given, basis),
@@ -136,14 +144,12 @@ def take(
         dtype,
         lambda row: place(row) + in_part,
         checks or inputs.Checks(),
+        aliases,
     )
-    try:
-        _check_shapes(data.log)
-        if same_shapes:
-            _check_widths(data)
-        _check_values(data)
-    except ValueError as error:
-        raise ValueError(str(error).replace("features", called)) from None
+    _check_shapes(data)
+    if same_widths:
+        _check_widths(data)
+    _check_values(data)
     flags = {name: getattr(data.log, name) for name in _FLAGS}
     flags = {name: inputs.flags(name, column) for name, column in flags.items() if column is not None}
     return data._replace(log=data.log._replace(**flags))
@@ -211,7 +217,8 @@ def _each_array(function: Callable[[str, Any], Any], log: Log) -> Log:
     return jax.tree.map_with_path(lambda path, column: function(path[0].name, column), log)
 
 
-def _check_shapes(log: Log) -> None:
+def _check_shapes(data: Data) -> None:
+    log = data.log
     if log.rewards.ndim != 1 or not len(log.rewards):
         raise ValueError(f"rewards must have shape [n], with at least one row, but got {log.rewards.shape}.")
     rows = len(log.rewards)
@@ -219,7 +226,7 @@ def _check_shapes(log: Log) -> None:
     def check(name: str, column: Any) -> None:
         if column.ndim and len(column) != rows:
             raise ValueError(
-                f"{name} has {len(column):,} rows, but rewards has {rows:,}: "
+                f"{data.name(name)} has {len(column):,} rows, but rewards has {rows:,}: "
                 f"row {min(rows, len(column))} is in only one of them."
             )
         axes = (1, 2) if name == "next_actions" else (2,) if name == "next_allowed" else (1,)
@@ -236,7 +243,8 @@ def _check_widths(data: Data) -> None:
         if not size or data.basis.outline(obs).size != size:
             due, found = jax.tree.map(np.shape, (data.log.features, obs))
             raise ValueError(
-                f"{name} has shape {found}, but features has {due}. They need one width, above 0."
+                f"{data.name(name)} has shape {found}, but {data.name('features')} has {due}. "
+                "They need one width, above 0."
             )
 
 
@@ -255,7 +263,7 @@ def _check_values(data: Data) -> None:
         def complaint(row: int) -> str:
             entries = np.ravel(column[row])
             worst = entries[np.isfinite(entries).argmin()]
-            return f"{name} must be {rule}, but has {worst} at {data.place(row)}."
+            return f"{data.name(name)} must be {rule}, but has {worst} at {data.place(row)}."
 
         data.checks.refuse(~sound, complaint)
 

@@ -14,7 +14,7 @@ from rljax.linear import log, precision
 from rljax.linear.features import Features
 from rljax.linear.features.base import check_array
 from rljax.linear.log import Data, Log
-from rljax.linear.regression import fixed_point, solved
+from rljax.linear.regression import fixed_point
 from rljax.spaces import Discrete
 
 
@@ -59,11 +59,11 @@ def true_values(transitions: Any, rewards: Any, *, gamma: Real) -> Float[Array, 
     dtype, gamma, checks = precision.of(transitions, rewards), check_fraction("gamma", gamma), inputs.Checks()
     transitions = check_transitions(transitions, checks)
     rewards = check_array("rewards", inputs.shaped("rewards", rewards, S=transitions.shape[:1]))
-    if hasattr(transitions, "tocsr") and not is_traced((rewards, gamma)):
+    if hasattr(transitions, "tocsr") and not is_traced((rewards, gamma)) and gamma < 1:
         from scipy.sparse import eye_array, linalg
 
         values = linalg.spsolve((eye_array(len(rewards)) - gamma * transitions).tocsr(), rewards)
-        return precision.narrowed(dtype, solved(values, np.isfinite(values).all()))
+        return precision.narrowed(dtype, values)
     return precision.narrowed(dtype, checks.spoil(fixed_point(_dense(transitions), rewards, gamma)))
 
 

@@ -121,5 +121,6 @@ def fixed_point(
 @jax.jit
 def solve_model(dynamics: Array, rewards: Array, gamma: Real) -> tuple[Array, Array]:
     matrix, target = jnp.eye(len(rewards)) - gamma * dynamics.astype(float), rewards.astype(float)[:, None]
-    weights = jnp.linalg.solve(matrix, target)
+    # However the features are scaled, the eigenvalues are of the size of the identity's.
+    weights = equations.limit_of_ridge(matrix, target, equations.noise_floor(jnp.eye(1)))
     return weights[:, 0], equations.meets(matrix, weights, target)

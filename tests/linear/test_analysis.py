@@ -73,6 +73,13 @@ def test_samples_in_the_models_proportions_give_its_model_and_value_term():
     assert_allclose(error.model_term.reshape(3, 2).mean(1), [-0.058333, 0.116667, -0.058333], atol=1e-6)
 
 
+def test_without_discounting_an_absorbing_state_is_worth_nothing():
+    process = [[0.5, 0.5], [0, 1]], [1, 0]
+    assert_allclose(linear.true_values(*process, gamma=1), [2, 0], atol=1e-9)
+    features = np.array([[1e6, 1], [-1e6, 1]])
+    assert_allclose(features @ linear.linear_model(*process, features).weights(gamma=1), [2, 0], atol=1e-3)
+
+
 def test_analysis_under_jit_and_vmap():
     def split(transitions, weights):
         return linear.bellman_error(transitions, R, FEATURES, weights, gamma=0.9).value_term

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Key
 from rljax import spaces
 from rljax.agents.linear import traces
 from rljax.agents.tabular.stepwise import Moment, Stepwise, flat_batch
-from rljax.config import Real, check_fraction, choice, count, in_float32, is_traced, real
+from rljax.config import Real, check_fraction, choice, count, is_traced, real
 from rljax.kernels import stored
 from rljax.linear import Features, OneHot, Polynomial, Tiles
 from rljax.linear.features import check_features
@@ -150,7 +150,7 @@ class SemiGradient(Stepwise, kw_only=True):
         return state.replace(weights=weights.reshape(state.weights.shape))
 
     def _vector(self, spec: Spec, obs: Obs) -> Vector:
-        return in_float32(self.basis(spec)).vector(obs).astype(jnp.float32)
+        return self.basis(spec).vector(obs).astype(jnp.float32)
 
 
 def estimate(weights: Float[Array, "*actions k"], features: Vector) -> Float[Array, "*actions"]:

@@ -107,6 +107,7 @@ class Stepwise(Settings, kw_only=True):
             return result if isinstance(result, tuple) else (result, Faults())
 
         steps = jax.tree.map(lambda x: jax.lax.collapse(jnp.asarray(x), 0, 2), block)
+        steps = steps._replace(reward=steps.reward.astype(jnp.float32))
         state, faults = _in_order(learn_one, state, steps)
         return state, {"faults": faults}
 

@@ -104,7 +104,7 @@ def check_array(name: str, given: Any, *, most_axes: int = 1) -> Any:
         ~np.isfinite(np.atleast_1d(array)).reshape(array.shape[0] if array.ndim else 1, -1).all(1),
         lambda row: f"{name} must be finite, but has {np.atleast_1d(array)[row]} at row {row}.",
     )
-    return array.astype(float) if array.ndim else float(array)
+    return array.astype(np.float32 if array.dtype == np.float32 else float) if array.ndim else float(array)
 
 
 def check_counts(name: str, given: Any) -> int | tuple[int, ...]:

@@ -10,7 +10,7 @@ from rljax.config import check_count, check_name, real, static
 from rljax.dp import inputs
 from rljax.linear.features.base import Features, check_array, entries
 from rljax.linear.features.smooth import Fourier, Polynomial, RadialBasis
-from rljax.linear.features.sparse import Aggregation, OneHot, Tiles, state_number
+from rljax.linear.features.sparse import Aggregation, OneHot, Tiles, state_number, state_sizes
 from rljax.linear.vectors import Dense, Vector, joined
 from rljax.spaces import Spaces
 from rljax.types import Obs
@@ -47,6 +47,10 @@ class Lookup(Features):
     """Row s of a matrix Φ [S, k] for state s."""
 
     table: Any = real(check=check_matrix)
+
+    def fill_in(self, space: Spaces) -> Features:
+        state_sizes(self, space, len(self.table))
+        return self
 
     def vector(self, obs: Obs) -> Dense:
         number, valid = state_number(self, obs, len(self.table))

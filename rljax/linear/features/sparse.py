@@ -40,11 +40,15 @@ def state_number(owner: Features, obs: Obs, sizes: Any) -> tuple[Int[Array, ""],
     return number, valid
 
 
-def _sizes(owner: Features, space: Spaces) -> tuple[int, ...]:
-    parts = jax.tree.leaves(space)
+def state_sizes(owner: Features, space: Spaces, given: Any) -> tuple[int, ...]:
+    """Count the values of each part of a discrete space. Sizes that were `given` must agree."""
+    name, parts = type(owner).__name__, jax.tree.leaves(space)
     if not all(isinstance(part, Discrete) for part in parts):
-        raise ValueError(f"{type(owner).__name__} needs discrete observations, but got {space}. Use Tiles.")
-    return tuple(part.n for part in parts)
+        raise ValueError(f"{name} needs discrete observations, but got {space}. Use Tiles.")
+    sizes = tuple(part.n for part in parts)
+    if given is not None and tuple(np.ravel(given)) != sizes:
+        raise ValueError(f"{name} is for {given} states, but the observation space is {space}.")
+    return sizes
 
 
 class OneHot(Features):
@@ -54,7 +58,7 @@ class OneHot(Features):
     """How many there are, or how many values each part of the observation has."""
 
     def fill_in(self, space: Spaces) -> Features:
-        return self.replace(states=self.states or _sizes(self, space))
+        return self.replace(states=state_sizes(self, space, self.states))
 
     def vector(self, obs: Obs) -> Active:
         number, valid = state_number(self, obs, self.states)
@@ -76,7 +80,7 @@ class Aggregation(Features):
     """As in `OneHot`."""
 
     def fill_in(self, space: Spaces) -> Features:
-        return self.replace(states=self.states or _sizes(self, space))
+        return self.replace(states=state_sizes(self, space, self.states))
 
     def vector(self, obs: Obs) -> Active:
         listed = isinstance(self.groups, tuple)

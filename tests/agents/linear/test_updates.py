@@ -147,6 +147,7 @@ def test_bairds_counterexample():
     [
         (LinearSarsa(), rljax.Spec(Discrete(2), Box(-1, 1, (1,))), "needs discrete actions"),
         (LinearSarsa(features="tiles"), rljax.Spec(Box(shape=(2,)), Discrete(2)), "Entry 0"),
+        (LinearTD(features=np.eye(3)), rljax.Spec(Discrete(4), Discrete(2)), "is for 3 states"),
         (LinearTD(features="OneHot"), SPEC, "needs discrete observations"),
         (LinearTD(features=SMOOTH, initial_weights=[1, 2]), SPEC, r"shape \(3,\)"),
     ],
