@@ -94,7 +94,9 @@ def lspi(contender: str, dtype: str, logs: str, samples: str) -> dict[str, float
     exact = one_by_one(numpy_lspi)[0]
 
     def play(weights: Any) -> Any:
-        return rljax.evaluate(2**20, linear.GreedyPolicy(basis, weights), env, episodes=10).lengths.mean()
+        return rljax.evaluate(
+            2**20, linear.GreedyPolicy(linear.bases.pendulum(), weights), env, episodes=10
+        ).lengths.mean()
 
     return {
         "seconds": seconds,

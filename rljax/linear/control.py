@@ -158,7 +158,8 @@ class _Task(struct.PyTreeNode):
                 None if chunk.next_allowed is None else chunk.next_allowed.T,
             )
             if part.next_actions is None:
-                probs = given.chances("policy", self.policy, part.next_features, self.actions, allowed, float)
+                policy = partial(precision.call, self.policy) if callable(self.policy) else self.policy
+                probs = given.chances("policy", policy, part.next_features, self.actions, allowed, float)
             else:
                 rows = jnp.arange(len(numbers))
                 probs = given.chances("next_actions", part.next_actions, rows, self.actions, allowed, float)
@@ -184,7 +185,7 @@ class _Task(struct.PyTreeNode):
         return evaluate
 
 
-@jax.jit
+@precision.jit
 def _lstdq(task: _Task, log: Log) -> _Fit:
     pairs = Pairs.of(log, task.basis, task.actions, task.ridge)
     return task.evaluator(pairs)(task.first_chances(pairs))
@@ -197,7 +198,7 @@ class _Progress(NamedTuple):
     history: Float[Array, "max_iterations A k"]
 
 
-@partial(jax.jit, static_argnames="max_iterations")
+@partial(precision.jit, static_argnames="max_iterations")
 def _lspi(task: _Task, log: Log, tolerance: Real, max_iterations: int) -> tuple[_Fit, _Progress]:
     iterate: Any = partial(_iterate, max_iterations=max_iterations)
     if placement.on_cpu():  # One log at a time stays in the cache, and stops when it has converged.
@@ -211,7 +212,9 @@ def _iterate(task: _Task, log: Log, tolerance: Real, max_iterations: int) -> tup
 
     def unfinished(state: tuple[NextChances, _Fit, _Progress]) -> Bool[Array, ""]:
         _, fit, so_far = state
-        return fit.met & ~so_far.converged & ~so_far.cycled & (so_far.iterations < max_iterations)
+        # A policy on the way may have all but singular equations, and still lead to a better one.
+        stopped = so_far.converged | so_far.cycled | ~jnp.isfinite(fit.weights).all()
+        return ~stopped & (so_far.iterations < max_iterations)
 
     def step(state: tuple[NextChances, _Fit, _Progress]) -> tuple[NextChances, _Fit, _Progress]:
         chances, _, so_far = state

@@ -18,6 +18,8 @@ from rljax.linear.models import Prediction, targets
 from rljax.linear.regression import accumulate, by_row, fixed_point
 from rljax.linear.vectors import Dense
 
+_product = precision.jit(jnp.matmul)
+
 
 class Encoder(struct.PyTreeNode):
     """A fitted pair E and D. They are not unique, but A E D, the residual and the values are."""
@@ -44,7 +46,7 @@ class Encoder(struct.PyTreeNode):
 
     def weights(self, *, gamma: Real) -> Float[Array, " width"]:
         """Return w = (I - γ D_s E)⁻¹ D_r. If the residual is 0, Φw has no Bellman error."""
-        dynamics = precision.widest(lambda: jnp.matmul(self.decoder[:, :-1], self.matrix))
+        dynamics = precision.widest(lambda: _product(self.decoder[:, :-1], self.matrix))
         return precision.narrowed(self.matrix.dtype, fixed_point(dynamics, self.decoder[:, -1], gamma))
 
 
@@ -129,12 +131,12 @@ class Whitening(NamedTuple):
         return self.to_weights @ (fitted @ decoder.T), decoder
 
 
-@partial(jax.jit, static_argnames="width")
+@partial(precision.jit, static_argnames="width")
 def _fit(sums: Equations, width: int, ridge: Real) -> tuple[Array, Array]:
     return Whitening.of(sums, ridge).reduced_rank(sums.target, width)
 
 
-@jax.jit
+@precision.jit
 def _decoder(sums: Equations) -> Float[Array, "k m"]:
     return sums.solve(0.0)[0]
 
@@ -146,7 +148,7 @@ def _distance(basis: Features, pieces: Any, encoder: Any, decoder: Any) -> Float
     )
 
 
-@jax.jit
+@precision.jit
 def _squared_error(basis: Features, log: Log, encoder: Any, decoder: Any) -> Float[Array, ""]:
     def error(chunk: Log) -> Array:
         features = basis.vectors(chunk.features)

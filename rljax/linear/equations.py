@@ -57,7 +57,8 @@ def whitened(features: Vector, whitener: Square | None) -> Vector:
 
 
 def _inverse_root(squares: Float[Array, " k"]) -> Float[Array, " k"]:
-    return jax.lax.stop_gradient(jnp.where(squares == 0, 0, jax.lax.rsqrt(squares)))
+    """A feature of which the log saw only a far tail counts as unseen. Its weight would overflow."""
+    return jax.lax.stop_gradient(jnp.where(squares <= 1e-30 * squares.max(), 0, jax.lax.rsqrt(squares)))
 
 
 class Equations(NamedTuple):

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -125,7 +124,7 @@ def _split(data: Data, weights: Any, gamma: Real) -> BellmanError:
     )
 
 
-@jax.jit
+@precision.jit
 def _terms(projection: _Projection, basis: Features, log: Log, sums: Equations) -> BellmanError:
     fit = sums.solve(0.0)[0]
 

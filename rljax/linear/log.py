@@ -99,7 +99,7 @@ class Data(NamedTuple):
                     )
 
 
-@jax.jit
+@precision.jit
 def _are_finite(basis: Features, obs: Obs) -> Bool[Array, " n"]:
     return jnp.isfinite(basis.vectors(obs).values).all(0)
 

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -71,7 +70,7 @@ def _model(data: Data) -> LinearModel:
     return precision.narrowed(data.dtype, precision.widest(lambda: _predict(data.basis, data.log, sums)))
 
 
-@jax.jit
+@precision.jit
 def _predict(basis: Features, log: Log, sums: equations.Equations) -> LinearModel:
     model = sums.solve(0.0)[0]
 

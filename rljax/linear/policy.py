@@ -68,7 +68,7 @@ class GreedyPolicy(Settings):
         return _action_values(self, jax.tree.map(lambda part: jnp.asarray(part)[None], obs))[0]
 
 
-@jax.jit
+@precision.jit
 def _action_values(policy: GreedyPolicy, obs: Obs) -> Float[Array, "n A"]:
     if policy.weights.ndim != 2:
         raise ValueError(

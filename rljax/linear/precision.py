@@ -1,5 +1,6 @@
 """Which precision the solvers work in, and which they answer in."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,6 +27,12 @@ def widest(work: Callable[[], T]) -> T:
         return in_precision(np.dtype(np.float64), work)
 
 
+def shapes(function: Callable[..., T], *arguments: Any) -> T:
+    """`jax.eval_shape`, in the precision of `widest`."""
+    with contextlib.nullcontext() if transforming() else jax.enable_x64(True):
+        return jax.eval_shape(function, *_views(arguments))
+
+
 def narrowed(dtype: np.dtype, tree: T) -> T:
     """Give the floats of `tree` an answer's precision. Only NumPy keeps float64 whatever JAX's flag."""
 
@@ -33,3 +40,28 @@ def narrowed(dtype: np.dtype, tree: T) -> T:
         return jnp.asarray(leaf.astype(dtype)) if leaf.dtype.kind == "f" else leaf
 
     return tree if dtype == np.float64 else jax.tree.map(narrow, tree)
+
+
+# JAX remembers how it converted a NumPy array, by identity, for as long as a program holds the result. It
+# does not remember the precision, so an array that is used in both crashes or is silently rounded. What
+# follows keeps a caller's own arrays out of that memory.
+
+
+def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+    """`jax.jit`, which is given fresh views of any NumPy arrays."""
+    compiled = jax.jit(function, **options)
+    return lambda *arguments: compiled(*_views(arguments))
+
+
+def call(function: Callable[[Any], Any], argument: Any) -> Any:
+    """Call a caller's function, and keep only copies of the NumPy arrays that it closes over."""
+    if jnp.result_type(float) == jnp.float32:
+        return function(argument)
+    program, shapes = jax.make_jaxpr(lambda given: function(given), return_shape=True)(argument)
+    consts = [const if isinstance(const, jax.Array) else np.array(const) for const in program.consts]
+    results = jax.core.eval_jaxpr(program.jaxpr, consts, *jax.tree.leaves(argument))
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+def _views(tree: T) -> T:
+    return jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, tree)

@@ -171,7 +171,7 @@ def _fit(estimator: Estimator, parts: Iterator[Data], ridge: Real) -> Float[Arra
     return precision.narrowed(dtype, solved(*precision.widest(lambda: _solve(sums, ridge))))
 
 
-@jax.jit
+@precision.jit
 def _solve(sums: Equations, ridge: Real) -> tuple[Float[Array, " k"], Any]:
     weights, met = sums.solve(ridge)
     return weights[:, 0], met

@@ -57,7 +57,7 @@ def accumulate(estimator: Estimator, parts: Iterable[Data], ridge: Real) -> Equa
     return sums
 
 
-@jax.jit
+@precision.jit
 def _add(
     estimator: Estimator, basis: Features, log: Log, ridge: Real, sums: Equations | None, carry: Any
 ) -> tuple[Equations, Float[Array, " k"]]:
@@ -118,7 +118,7 @@ def fixed_point(
     return solved(*precision.widest(lambda: solve_model(dynamics, rewards, gamma)))
 
 
-@jax.jit
+@precision.jit
 def solve_model(dynamics: Array, rewards: Array, gamma: Real) -> tuple[Array, Array]:
     matrix, target = jnp.eye(len(rewards)) - gamma * dynamics.astype(float), rewards.astype(float)[:, None]
     # However the features are scaled, the eigenvalues are of the size of the identity's.

@@ -83,7 +83,7 @@ class Active(_Vector):
         return self.scaled(self.values).added_to(jnp.zeros(self.size, self.values.dtype))
 
     def in_block(self, action: Int[Array, "*batch"], actions: int) -> "Vector":
-        return Active(self.values, self.index + action * self.size, actions * self.size)
+        return Active(self.values, self.index + jnp.int32(action) * self.size, actions * self.size)
 
     def in_blocks(self, probs: Float[Array, "A *batch"]) -> "Vector":
         return joined([self.scaled(chance) for chance in probs])

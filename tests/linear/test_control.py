@@ -98,6 +98,13 @@ def test_a_cycle_and_a_lack_of_iterations_are_told_apart():
     assert (hurried.converged, hurried.cycled, hurried.iterations) == (False, False, 1)
 
 
+def test_a_policy_without_values_need_not_stop_the_iteration():
+    """Without discounting, waiting costs 1 for ever, and leaving pays 1."""
+    result = linear.lspi([1, 1], [0, 1], [-1, 1], [1, 1], [False, True], gamma=1, policy=lambda x: 0)
+    assert result.converged
+    assert_allclose(result.weights, [[0], [1]], atol=1e-9)
+
+
 def test_lspi_balances_the_pendulum_under_vmap():
     env, basis = rljax.envs.InvertedPendulum(), linear.bases.pendulum()
     logs = jax.vmap(lambda seed: rljax.collect(seed, "random", env, steps=8600))(np.arange(20))

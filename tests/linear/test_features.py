@@ -76,6 +76,17 @@ def test_precision_follows_the_input():
     assert square.matrix(np.float32([1])).dtype == np.float32
 
 
+def test_a_numpy_array_may_serve_in_both_precisions():
+    held, closed_over = np.full((2, 2), 1 + 1e-10), np.full((2, 2), 1 + 1e-10)
+    projected = linear.Projected("raw", held)
+    narrow = jax.jit(lambda scale: scale * projected.matrix(POINTS))
+    assert_allclose(narrow(1.0), POINTS @ held, rtol=1e-6)
+    assert_allclose(projected.matrix(POINTS), POINTS @ held, rtol=1e-14)
+    function = linear.Function(lambda x: x @ closed_over)
+    assert_allclose(function.matrix(POINTS), POINTS @ held, rtol=1e-14)
+    assert jax.jit(jnp.negative)(closed_over).dtype == np.float32
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [

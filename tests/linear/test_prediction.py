@@ -88,6 +88,13 @@ def test_singular_systems(here, there, expected, compiled):
 _compiled = jax.jit(linear.lstd)
 
 
+def test_a_feature_seen_only_in_its_far_tail_gets_no_weight():
+    bumps = linear.RadialBasis(centres=[0, 20], width=1, constant=False)
+    obs = np.float32([0, 0.5])
+    weights = linear.lstd(obs, [1, 0], obs, [True, True], gamma=0.9, basis=bumps)
+    assert_allclose(weights, [1 / (1 + np.exp(-0.25)), 0], rtol=1e-6)
+
+
 def test_a_system_with_no_solution_is_refused():
     with pytest.raises(dp.ConvergenceError, match="rewards never end"):
         linear.lstd([[1, 0]], [1], [[1, 0]], gamma=1)

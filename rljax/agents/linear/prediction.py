@@ -71,7 +71,9 @@ class TDC(_Prediction, kw_only=True):
         )
         # A time-out cuts the trace, so there the whole of the return is bootstrapped.
         bootstrapped = 1 if self.lam is None else jnp.where(now.step.truncated, 1, 1 - self.lam)
-        correction = self.gamma * bootstrapped * estimate(h, trace)
+        # Made together, both reads of h come before its write, which can then be in place.
+        correction, towards, away = stored(
+            (self.gamma * bootstrapped * trace.dot(h), beta * error, beta * now.state.dot(h))
+        )
         state = self.moved(self.moved(state, now, trace, error), now, now.next_state, -correction)
-        towards, away = stored((beta * error, beta * estimate(h, now.state)))
         return state.replace(notes=now.state.added_to(trace.added_to(h, towards), -away)), faults

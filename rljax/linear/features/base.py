@@ -62,20 +62,18 @@ class Features(Settings):
 
     def outline(self, obs: Obs) -> Vector:
         """Return the shapes of the vector for one of a batch, without computing it."""
-        one = jax.tree.map(lambda part: jax.ShapeDtypeStruct(part.shape[1:], part.dtype), obs)
-        return _vector.eval_shape(self, one)
+        return precision.shapes(_first_vector, self, obs)
 
     def complaint(self, place: str, obs: Obs, row: int) -> str:
         given = jax.tree.map(lambda part: part[row].tolist() if part[row].size <= 8 else "...", obs)
         return f"{type(self).__name__} has no finite features for {place}, {given}. Is it in their range?"
 
 
-@jax.jit
-def _vector(features: Features, obs: Obs) -> Vector:
-    return features.vector(obs)
+def _first_vector(features: Features, obs: Obs) -> Vector:
+    return features.vector(jax.tree.map(lambda part: part[0], obs))
 
 
-@jax.jit
+@precision.jit
 def _matrix(features: Features, obs: Obs) -> Float[Array, "n k"]:
     return features.vectors(obs).full().T
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rljax.config import check_count, check_name, real, static
 from rljax.dp import inputs
+from rljax.linear import precision
 from rljax.linear.features.base import Features, check_array, entries
 from rljax.linear.features.smooth import Fourier, Polynomial, RadialBasis
 from rljax.linear.features.sparse import Aggregation, OneHot, Tiles, state_number, state_sizes
@@ -69,7 +70,7 @@ class Function(Features):
     function: Any = real(check=_check_function)
 
     def vector(self, obs: Obs) -> Dense:
-        return Dense(entries(self.function(obs)))
+        return Dense(entries(precision.call(self.function, obs)))
 
 
 _BY_NAME = {
