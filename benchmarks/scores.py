@@ -61,7 +61,7 @@ SUITES = {
         *tuned("classic", [PPO, SAC, TD3], ["Pendulum-v1"]),
     ],
     "minatar": [
-        *tuned("minatar", [DQN, PQN, PPO], ["Breakout-MinAtar"], seeds=3),
+        *tuned("minatar", [DQN, IQN, PQN, PPO], ["Breakout-MinAtar"], seeds=3),
         *tuned("minatar", [DQN, PQN], GAMES, seeds=3),
     ],
 }

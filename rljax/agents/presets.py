@@ -65,7 +65,7 @@ PRESETS: dict[type, dict[str, Preset]] = {
             2_000_000, 1e-3, num_envs=128, minibatches=32, lam=0.65, epsilon=Linear(1, 0.05, 200_000)
         ),
     },
-    REINFORCE: {"classic": _classic(1_000_000, 1e-2)},
+    REINFORCE: {"classic": _classic(1_000_000, 5e-3)},
     SAC: {"classic": _classic(20_000, 3e-3)},
     TD3: {"classic": _classic(30_000, 3e-3)},
 }  # fmt: skip
