@@ -16,6 +16,7 @@ import numpy as np
 import tyro
 from harness import describe_setup, header, row
 from matplotlib import pyplot
+from matplotlib.colors import TABLEAU_COLORS
 
 import rljax
 from rljax.agents import A2C, DQN, IQN, PPO, PQN, REINFORCE, SAC, TD3
@@ -24,7 +25,8 @@ from rljax.experiment.statistics import mean_interval
 
 REPORTS = 25
 EPISODES = 128
-COLOURS = {kind.__name__: f"C{i}" for i, kind in enumerate((DQN, IQN, PQN, A2C, PPO, REINFORCE, SAC, TD3))}
+AGENTS = DQN, IQN, PQN, A2C, PPO, REINFORCE, SAC, TD3
+COLOURS = dict(zip(AGENTS, TABLEAU_COLORS, strict=False))
 
 
 class Job(NamedTuple):
@@ -68,25 +70,21 @@ SUITES = {
 
 
 def train(job: Job, keep: Path | None) -> dict[str, np.ndarray]:
-    """Return a job's scores and curves, from `keep` if they are there."""
-    settings = re.sub(r" at 0x\w+", "", repr(job))
-    file = keep and keep / f"{job.name}-{job.env}-{hashlib.sha256(settings.encode()).hexdigest()[:8]}.npz"
+    """Return a job's scores and curves. MinAtar's seeds are long, so each is trained and kept on its own."""
+    groups = [[seed] for seed in range(job.seeds)] if "MinAtar" in job.env else [list(range(job.seeds))]
+    parts = [train_seeds(job, seeds, keep) for seeds in groups]
+    return parts[0] | {name: np.concatenate([part[name] for part in parts]) for name in ("scores", "curves")}
+
+
+def train_seeds(job: Job, seeds: list[int], keep: Path | None) -> dict[str, np.ndarray]:
+    settings = hashlib.sha256(re.sub(r" at 0x\w+", "", repr(job)).encode()).hexdigest()[:8]
+    file = keep and keep / f"{job.name}-{job.env}-{settings}-{seeds[0]}.npz"
     if file and file.exists():
         return dict(np.load(file))
     results = rljax.sweep(
-        job.agent,
-        job.env,
-        seeds=job.seeds,
-        steps=job.steps,
-        reports=REPORTS,
-        eval_episodes=EPISODES,
-        progress=False,
+        job.agent, job.env, seeds=seeds, steps=job.steps, reports=REPORTS, eval_episodes=EPISODES, progress=False
     )
-    found = {
-        "scores": results.scores[0],
-        "curves": results.metrics["episode_return"][0],
-        "steps": results.report_steps,
-    }
+    found = {"scores": results.scores[0], "curves": results.metrics["episode_return"][0], "steps": results.report_steps}
     if file:
         file.parent.mkdir(parents=True, exist_ok=True)
         np.savez(file, **found)
@@ -111,7 +109,7 @@ def draw(results: list[tuple[Job, dict[str, np.ndarray]]], path: Path) -> None:
         low, high = (
             (band.low, band.high) if job.seeds > 3 else (found["curves"].min(0), found["curves"].max(0))
         )
-        ax.set_prop_cycle(color=[COLOURS[job.name]])
+        ax.set_prop_cycle(color=[COLOURS[type(job.agent)]])
         rljax.plot.curve(
             found["steps"],
             band.mean,

@@ -55,14 +55,14 @@ PRESETS: dict[type, dict[str, Preset]] = {
     PPO: {
         "classic": _classic(400_000, 3e-3, gamma=0.98, lam=0.9),
         "minatar": _tuned(
-            2_000_000, 3e-3, network=ConvNet(hidden=(64,), layer_norm=True), num_envs=64, unroll=32, epochs=2,
-            lam=0.8, entropy_weight=0.04,
+            4_000_000, 3e-3, network=ConvNet(hidden=(64,), layer_norm=True), num_envs=64, unroll=32, epochs=2,
+            lam=0.8, entropy_weight=0.06,
         ),
     },
     PQN: {
         "classic": _classic(300_000, 2e-3),
         "minatar": _tuned(
-            2_000_000, 1e-3, num_envs=128, minibatches=32, lam=0.65, epsilon=Linear(1, 0.05, 200_000)
+            4_000_000, 1e-3, num_envs=128, minibatches=32, lam=0.65, epsilon=Linear(1, 0.05, 400_000)
         ),
     },
     REINFORCE: {"classic": _classic(1_000_000, 5e-3)},
