@@ -54,7 +54,13 @@ def rljax_setup(work: Workload) -> tuple[Any, Any, Any]:
     own: dict[str, dict[str, Any]] = {
         "dqn": q_replay
         | {"double": work.double_dueling, "dueling": work.double_dueling, "prioritised": work.prioritised},
-        "iqn": q_replay | {"fractions": work.fractions, "target_fractions": work.fractions, "kappa": 1},
+        "iqn": q_replay
+        | {
+            "fractions": work.fractions,
+            "target_fractions": work.fractions,
+            "kappa": 1,
+            "normalise_rewards": False,
+        },
         "pqn": epochs | {"epsilon": epsilon, "lam": 0.9},
         "ppo": epochs | {"entropy_weight": 0.01},
         "sac": replay | {"tau": 0.01, "temperature": 1},

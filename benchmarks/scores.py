@@ -82,9 +82,19 @@ def train_seeds(job: Job, seeds: list[int], keep: Path | None) -> dict[str, np.n
     if file and file.exists():
         return dict(np.load(file))
     results = rljax.sweep(
-        job.agent, job.env, seeds=seeds, steps=job.steps, reports=REPORTS, eval_episodes=EPISODES, progress=False
+        job.agent,
+        job.env,
+        seeds=seeds,
+        steps=job.steps,
+        reports=REPORTS,
+        eval_episodes=EPISODES,
+        progress=False,
     )
-    found = {"scores": results.scores[0], "curves": results.metrics["episode_return"][0], "steps": results.report_steps}
+    found = {
+        "scores": results.scores[0],
+        "curves": results.metrics["episode_return"][0],
+        "steps": results.report_steps,
+    }
     if file:
         file.parent.mkdir(parents=True, exist_ok=True)
         np.savez(file, **found)

@@ -74,17 +74,18 @@ class Box:
 
     @property
     def is_bounded(self) -> bool:
-        return bool((self.usual or self)._has_bounds().all())
+        """Whether each entry lies between two known, different bounds."""
+        return bool(self._has_bounds().all())
 
     def _has_bounds(self) -> Bool[np.ndarray, "*shape"]:
         largest = np.finfo(np.float32).max  # Often written in place of infinity.
-        return (self.low > -largest) & (self.high < largest)
+        return (self.low > -largest) & (self.high < largest) & (self.low < self.high)
 
     def centre_and_radius(self) -> tuple[Float[np.ndarray, "*shape"], Float[np.ndarray, "*shape"]]:
         """Return the map from [-1, 1] onto the box; it is the identity for entries that lack a bound."""
         if self.usual is not None:
             return self.usual.centre_and_radius()
-        bounded = self._has_bounds() & (self.low < self.high)
+        bounded = self._has_bounds()
         low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
         return low / 2 + high / 2, high / 2 - low / 2
 

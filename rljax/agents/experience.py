@@ -1,5 +1,6 @@
 """Transitions as replay keeps them, and as an update gets them back."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -14,7 +15,7 @@ from rljax.types import Action, Mask, Obs, Spec, Transition
 
 
 class Experience(NamedTuple):
-    """The part of a transition that updates read. Only windows of several steps need the last two."""
+    """The part of a transition that updates read. Only windows of several steps need the last three."""
 
     obs: Obs
     action: Action
@@ -25,13 +26,16 @@ class Experience(NamedTuple):
     next_allowed: Mask
     truncated: Bool[Array, "*batch"] | None
     first: Bool[Array, "*batch"] | None
+    num_envs: Int[Array, "*batch"] | None
+    """How far on its successor lies. A later run may continue from this replay with another number."""
 
     @staticmethod
     def of(step: Transition, spec: Spec, n_step: int) -> "Experience":
         obs, next_obs = (spaces.compact(spec.observation_space, x) for x in (step.obs, step.next_obs))
         action = spaces.clip(spec.action_space, step.action)
-        ends = (step.truncated, step.first) if n_step > 1 else (None, None)
-        return Experience(obs, action, step.reward, next_obs, step.terminated, step.next_allowed, *ends)
+        num_envs = jnp.full(step.reward.shape, math.prod(step.reward.shape[1:]), jnp.int32)
+        links = (step.truncated, step.first, num_envs) if n_step > 1 else (None, None, None)
+        return Experience(obs, action, step.reward, next_obs, step.terminated, step.next_allowed, *links)
 
     @staticmethod
     def example(spec: Spec, n_step: int) -> "Experience":
@@ -57,15 +61,16 @@ class Batch(NamedTuple):
     """What undoes the bias of drawing by priority."""
 
 
-def read(replay: Ring, slots: Int[Array, " B"], *, gamma: Real, n_step: int, num_envs: int) -> Batch:
+def read(replay: Ring, slots: Int[Array, " B"], *, gamma: Real, n_step: int) -> Batch:
     """Read up to `n_step` steps from each slot on: fewer where its episode ends, or has yet to go on."""
     start = end = replay.read(slots)
     reward, discount = start.reward, gamma
     if n_step > 1:
-        sequences, exists = replay.sequences(slots, n_step, stride=num_envs)
+        sequences, exists = replay.sequences(slots, n_step, stride=start.num_envs)
         steps, inside, last = replay.read(sequences), exists[0], slots
         for k in range(1, n_step):
-            inside &= exists[k] & ~(steps.terminated[k - 1] | steps.truncated[k - 1] | steps.first[k])
+            ended = steps.terminated[k - 1] | steps.truncated[k - 1]
+            inside &= exists[k] & ~ended & ~steps.first[k] & (steps.num_envs[k] == start.num_envs)
             reward += jnp.where(inside, discount * steps.reward[k], 0)
             discount, last = (
                 jnp.where(inside, discount * gamma, discount),

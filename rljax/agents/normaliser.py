@@ -35,6 +35,7 @@ class Normaliser(struct.PyTreeNode):
     return_moments: Moments | None
     returns: Float[Array, " N"] | None
     """Each environment's rewards so far in its episode, with the older ones discounted."""
+    largest_return: Float[Array, ""] | None
     spec: Spec = struct.field(pytree_node=False)
 
     @staticmethod
@@ -44,8 +45,9 @@ class Normaliser(struct.PyTreeNode):
             for part in jax.tree.leaves(spec.observation_space)
         )
         if not agent.normalise_rewards:
-            return Normaliser(obs_moments, None, None, spec)
-        return Normaliser(obs_moments, Moments.empty(), jnp.zeros(agent.num_envs, jnp.float32), spec)
+            return Normaliser(obs_moments, None, None, None, spec)
+        returns, largest = jnp.zeros(agent.num_envs, jnp.float32), jnp.zeros((), jnp.float32)
+        return Normaliser(obs_moments, Moments.empty(), returns, largest, spec)
 
     def obs(self, obs: Obs) -> Obs:
         """Return observations as the networks see them."""
@@ -61,11 +63,12 @@ class Normaliser(struct.PyTreeNode):
         """The root mean square of `returns`: the unit in which the networks see rewards and values.
 
         The usual standard deviation is 0 where every episode pays the same, and then needs a clip, which
-        changes what is best to do.
+        changes what is best to do. Where rewards are rare, a tenth of the largest return takes its place.
         """
-        if self.return_moments is None:
+        if self.return_moments is None or self.largest_return is None:
             return 1.0
         size = jnp.sqrt(self.return_moments.mean**2 + self.return_moments.variance)
+        size = jnp.maximum(size, self.largest_return / _MOST_DEVIATIONS)
         return jnp.where(size > 0, size, 1)
 
     def add_obs(self, block: Transition) -> "Normaliser":
@@ -73,7 +76,7 @@ class Normaliser(struct.PyTreeNode):
         return self.replace(obs_moments=tuple(moments and moments.add(part) for moments, part in parts))
 
     def add_rewards(self, block: Transition, gamma: Real) -> "Normaliser":
-        if self.return_moments is None or self.returns is None:
+        if self.return_moments is None or self.returns is None or self.largest_return is None:
             return self
 
         def step(returns: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -82,4 +85,7 @@ class Normaliser(struct.PyTreeNode):
             return returns, returns
 
         latest, every = jax.lax.scan(step, self.returns, (block.reward, block.first))
-        return self.replace(return_moments=self.return_moments.add(every), returns=latest)
+        largest = jnp.maximum(self.largest_return, abs(every).max())
+        return self.replace(
+            return_moments=self.return_moments.add(every), returns=latest, largest_return=largest
+        )

@@ -82,7 +82,7 @@ class OffPolicy(DeepSettings, kw_only=True):
     priority_exponent: Real = fraction(0.6)
     """If prioritised, α: a transition's chance goes as its error to this power."""
     importance_exponent: Rate = rate(0.5, high=1)
-    """If prioritised, β: from 0 to 1, how fully weights undo the bias of those chances."""
+    """If prioritised, β: from 0 to 1, how far a batch's weights go to undo the bias of those chances."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -164,9 +164,7 @@ class OffPolicy(DeepSettings, kw_only=True):
         else:
             beta = value_at(self.importance_exponent, clock)
             slots, weight = state.priorities.draw(key, self.batch_size, beta)
-        batch = experience.read(
-            state.replay, slots, gamma=self.gamma, n_step=self.n_step, num_envs=self.num_envs
-        )
+        batch = experience.read(state.replay, slots, gamma=self.gamma, n_step=self.n_step)
         return slots, batch._replace(
             obs=state.normaliser.obs(batch.obs),
             next_obs=state.normaliser.obs(batch.next_obs),

@@ -74,7 +74,10 @@ class ConvNet(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "N H W *C"]) -> Float[Array, "N features"]:
         if x.ndim not in (3, 4):
-            raise ValueError(f"A ConvNet needs images [N, height, width, channels], but got shape {x.shape}.")
+            raise ValueError(
+                f"A ConvNet needs images [N, height, width, channels], but got shape {x.shape}. "
+                "For an image among other parts, use rljax.networks.Branches(image=ConvNet())."
+            )
 
         def activate(x: Array, axis: int) -> Array:
             return self.activation(LayerNorm(axis, centred=axis == 0)(x) if self.layer_norm else x)
@@ -102,12 +105,16 @@ class Branches(nn.Module):
 
     @nn.compact
     def __call__(self, parts: Sequence[Float[Array, "N ..."]]) -> Float[Array, "N features"]:
+        shapes = [part.shape[1:] for part in parts]
+        if self.image is not None and not any(map(takes_as_image, shapes)):
+            raise ValueError(f"Branches has a torso for images, but the parts have shapes {shapes}.")
+
         def features(index: int, part: Array) -> Array:
             name = f"image_{index}"
+            if self.image is not None and takes_as_image(part.shape[1:]):
+                return self.image.copy(name=name)(part)
             if not is_image(part.shape[1:]):
                 return part
-            if self.image is not None:
-                return self.image.copy(name=name)(part)
             return ConvNet(**_layers_for(part.shape[1:]), layer_norm=self.layer_norm, name=name)(part)
 
         return self.trunk(join([features(*numbered) for numbered in enumerate(parts)]))
@@ -120,6 +127,11 @@ def join(parts: Sequence[Float[Array, "N ..."]]) -> Float[Array, "N entries"]:
 def is_image(shape: tuple[int, ...]) -> bool:
     """An image is [height, width, channels] with sides from 5, or [height, width] with sides from 17."""
     return len(shape) in (2, 3) and min(shape[:2]) >= (5 if len(shape) == 3 else 17)
+
+
+def takes_as_image(shape: tuple[int, ...]) -> bool:
+    """A torso that was chosen for images also gets those too small for a default one."""
+    return len(shape) == 3 or is_image(shape)
 
 
 def _layers_for(image: tuple[int, ...]) -> dict[str, Any]:

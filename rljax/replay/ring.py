@@ -69,7 +69,7 @@ class Ring(struct.PyTreeNode):
         return jax.tree.map(lambda x: x.reshape(*slots.shape, *x.shape[1:]), records)
 
     def sequences(
-        self, slots: Int[Array, " batch"], length: int, stride: int = 1
+        self, slots: Int[Array, " batch"], length: int, stride: int | Int[Array, " batch"] = 1
     ) -> tuple[Int[Array, "length batch"], Bool[Array, "length batch"]]:
         """Follow each slot with those written `stride` apart after it, and tell which of them exist yet.
 

@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from rljax import kernels
-from rljax.config import Real, check_count, is_traced
+from rljax.config import Real, check_count, check_real, is_traced
 from rljax.keys import Seed, as_key
 from rljax.replay.ring import MAX_CAPACITY
 
@@ -26,13 +26,16 @@ class SumTree(struct.PyTreeNode):
     """From the root's children down to the slots. Row i of a level sums to entry i of the one above."""
     highest: Float[Array, ""]
     """The highest priority that was ever set, and at least 1: what a new record usually gets."""
+    capacity: int = struct.field(pytree_node=False)
 
     @staticmethod
     def empty(capacity: int) -> "SumTree":
-        rows = [math.ceil(check_count("capacity", capacity, high=MAX_CAPACITY) / _CHILDREN)]
+        capacity = check_count("capacity", capacity, high=MAX_CAPACITY)
+        rows = [math.ceil(capacity / _CHILDREN)]
         while rows[0] > 1:
             rows.insert(0, math.ceil(rows[0] / _CHILDREN))
-        return SumTree(tuple(jnp.zeros((n, _CHILDREN), jnp.float32) for n in rows), jnp.ones((), jnp.float32))
+        levels = tuple(jnp.zeros((n, _CHILDREN), jnp.float32) for n in rows)
+        return SumTree(levels, jnp.ones((), jnp.float32), capacity)
 
     @property
     def total(self) -> Float[Array, ""]:
@@ -40,6 +43,10 @@ class SumTree(struct.PyTreeNode):
 
     def set(self, slots: Int[Array, " batch"], priorities: Float[Array, " #batch"]) -> "SumTree":
         """Give slots their priorities. Sums are added up afresh, so rounding never builds up."""
+        if not is_traced((slots, priorities)):
+            for extreme in (np.min, np.max):
+                check_count("each slot", extreme(np.asarray(slots)), low=0, high=self.capacity - 1)
+                check_real("each priority", extreme(np.asarray(priorities)))
         entries, levels = jnp.asarray(slots, jnp.int32), list[Array]()
         values = priorities = jnp.broadcast_to(jnp.asarray(priorities, jnp.float32), entries.shape)
         for level in reversed(self.levels):
@@ -47,7 +54,7 @@ class SumTree(struct.PyTreeNode):
             entries //= _CHILDREN
             values = _rows(level, entries).sum(-1)
             levels.insert(0, level)
-        return SumTree(tuple(levels), jnp.maximum(self.highest, priorities.max()))
+        return self.replace(levels=tuple(levels), highest=jnp.maximum(self.highest, priorities.max()))
 
     def draw(
         self, key: Seed, batch_size: int, importance_exponent: Real = 1.0

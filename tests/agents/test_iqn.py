@@ -62,6 +62,7 @@ def test_one_update_follows_the_loss_written_out_in_numpy(double):
 
     update = jax.jit(agent._update)(state, KEY, batch, Clock.at(0))
     assert_allclose(update.metrics[0], loss(in_numpy(state.params)), rtol=1e-4)
+    assert_allclose(2 * np.mean(batch.weight * update.errors), loss(in_numpy(state.params)), rtol=1e-4)
     assert_descends(state.params, update.params, loss, 0.01)
 
 
@@ -79,8 +80,10 @@ class Gamble(Task):
 
 
 def test_it_learns_the_distribution_of_returns_and_acts_on_the_mean():
-    agent = IQN(network=MLP((16,)), learning_rate=Linear(0.01, 0, 60_000), kappa=0.01, epsilon=1)
+    agent = IQN(network=MLP((16,)), learning_rate=Linear(0.01, 0, 60_000), epsilon=1)
     run, fractions = rljax.train(0, agent, Gamble(), 60_000), np.array([0.1, 0.5, 0.9])
     expected = np.stack([np.full(3, 3), -4 * np.log1p(-fractions)], axis=1)
     assert_allclose(agent.quantiles(run.state, 0, fractions), expected, rtol=0.05, atol=0.1)
     assert run.policy(0, 0) == 1
+    with pytest.raises(ValueError, match=r"each fraction must be in \[0, 1\]"):
+        agent.quantiles(run.state, 0, [5, 50])

@@ -11,7 +11,7 @@ from rljax.agents.normaliser import Normaliser
 from rljax.envs import Task
 from rljax.networks import MLP
 from rljax.spaces import Box, Discrete
-from tests.toys import LINEAR, block_of, leaves_equal, params_of
+from tests.toys import LINEAR, block_of, params_of
 
 KEY = jax.random.key(0)
 BOTH = {"normalise_obs": True, "normalise_rewards": True}
@@ -101,14 +101,19 @@ def test_values_are_learnt_at_any_scale_and_returns_stay_the_environments(agent)
         assert_allclose(values / unit, [6, 2, 10], atol=0.15)
 
 
-def test_looking_does_not_change_the_normaliser():
-    agent, env = PQN(**SMALL, **BOTH, unroll=5, minibatches=2), "CartPole-v1"
-    watched = rljax.train(0, agent, env, 200, reports=1)
-    for _ in range(3):
-        rljax.evaluate(1, watched, episodes=5, explore=True)
-        watched = rljax.resume(watched, 200, reports=1)
-    assert leaves_equal(watched.state, rljax.train(0, agent, env, 800, reports=1).state)
-    assert watched.state.normaliser.obs_moments[0].counts.sums == 800
+def test_a_rare_reward_stays_within_ten_units():
+    normaliser = Normaliser.of(DQN(normalise_rewards=True, num_envs=1), Spec(Discrete(1), Discrete(1)))
+    block = block_of(reward=np.append(np.zeros(9999), -7)[:, None])
+    assert_allclose(normaliser.add_rewards(block, 0.9).reward_scale, 0.7)
+
+
+def test_evaluation_uses_the_statistics_of_training_and_not_its_own():
+    """The policy takes action 1 above the mean that it learnt, which is far below what it now sees."""
+    agent, env = DQN(network=LINEAR, normalise_obs=True, learning_rate=0), InUnits(time_limit=3)
+    state = agent.init(KEY, env.spec).replace(params=params_of([[0, 1], [0, 0]]))
+    policy = rljax.train(0, agent, env, 30, state=state).policy
+    assert rljax.collect(0, policy, env, steps=3, explore=False).action[::2, 0].tolist() == [0, 1]
+    assert rljax.collect(0, policy, env.replace(unit=2.0), steps=3, explore=False).action.all()
 
 
 def test_reinforce_keeps_its_policy_still_until_its_episodes_end():

@@ -56,6 +56,13 @@ def test_one_update_follows_the_loss_written_out_in_numpy(agent):
     assert_allclose(found, theta - 0.1 * gradient, atol=1e-5)
 
 
+def test_a_block_of_one_step_still_teaches():
+    agent = A2C(network=LINEAR, num_envs=1, unroll=1, optimizer=optax.sgd, standardise_values=False)
+    state = agent.init(KEY, rljax.Spec(Discrete(1), Discrete(2)))
+    learnt, _ = jax.jit(agent.learn)(state, KEY, block_of(reward=[[1]], action=[[1]]), 0)
+    assert learnt.params["actor"]["head"]["bias"][1] > 0
+
+
 def test_rescaling_the_critic_keeps_its_values_and_pools_the_moments():
     agent, targets = PPO(network=LINEAR), np.array([[100.0, 104, 90], [10, 30, 35]])
     state = agent.init(KEY, rljax.Spec(Discrete(3), Discrete(2)))

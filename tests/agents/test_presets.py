@@ -24,7 +24,7 @@ def test_a_subclass_has_its_parents_presets():
 @pytest.mark.parametrize(
     ("kind", "name"), [(kind, name) for kind, presets in PRESETS.items() for name in presets]
 )
-def test_every_preset_fits_its_environments_and_learns_past_its_budget(kind, name):
+def test_every_preset_fits_its_environments_and_keeps_a_learning_rate_past_its_budget(kind, name):
     env = "Breakout-MinAtar" if name == "minatar" else "Pendulum-v1" if kind in (SAC, TD3) else "CartPole-v1"
     agent, steps = preset(kind, name), PRESETS[kind][name].steps
     jax.eval_shape(lambda: agent.init(jax.random.key(0), rljax.envs.make(env).spec))

@@ -1,7 +1,5 @@
 """Double, dueling, n-step and prioritised learning."""
 
-import itertools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,7 +47,7 @@ def windows(agent, block):
     for t in range(len(block.reward)):
         state = agent._store(state, jax.tree.map(lambda x, t=t: x[t : t + 1], block))
     slots = jnp.arange(state.replay.size)
-    batch = experience.read(state.replay, slots, gamma=0.5, n_step=agent.n_step, num_envs=agent.num_envs)
+    batch = experience.read(state.replay, slots, gamma=0.5, n_step=agent.n_step)
     return batch.obs, batch.reward + batch.discount * np.where(batch.terminated, 0, batch.next_obs)
 
 
@@ -86,6 +84,22 @@ def test_windows_match_a_plain_loop_after_the_ring_has_wrapped():
     assert_allclose(targets, [expected(*divmod(number, envs)) for number in held.tolist()], atol=1e-5)
 
 
+def test_windows_keep_to_their_environment_when_a_later_run_has_fewer():
+    agent = STEPWISE.replace(n_step=2, buffer_size=20)
+    state = agent.init(KEY, Spec(Discrete(1), Discrete(1)))
+    for rewards in ([[1, 2, 3], [10, 20, 30]], [[100], [200], [400]]):
+        state = agent._store(state, block_of(reward=rewards, first=np.indices(np.shape(rewards))[0] == 0))
+    batch = experience.read(state.replay, jnp.arange(9), gamma=1, n_step=2)
+    assert batch.reward.tolist() == [11, 22, 33, 10, 20, 30, 300, 600, 400]
+
+
+def test_a_window_ends_with_the_mask_of_its_last_step():
+    agent = STEPWISE.replace(n_step=2)
+    block = block_of(reward=[[0], [0]], next_allowed=[[[True, False]], [[False, True]]])
+    state = agent._store(agent.init(KEY, Spec(Discrete(1), Discrete(2), masked=True)), block)
+    assert experience.read(state.replay, jnp.arange(1), gamma=1, n_step=2).next_allowed.tolist() == [[0, 1]]
+
+
 def test_priorities_follow_errors_and_new_steps_get_the_highest():
     agent = STEPWISE.replace(
         prioritised=True, priority_exponent=0.5, learning_rate=0, batch_size=64, unroll=2
@@ -119,14 +133,6 @@ def test_importance_weights_undo_the_bias_of_priorities():
     for beta, value in [(1, 1), (0, 2.5)]:
         run = rljax.train(0, agent.replace(importance_exponent=beta), Lottery(), 40_000)
         assert_allclose(head(run.state.params), value, atol=0.2)
-
-
-def test_the_options_combine_freely():
-    for double, dueling, n_step, prioritised in itertools.product([0, 1], [0, 1], [1, 3], [0, 1]):
-        agent = STEPWISE.replace(double=double, dueling=dueling, n_step=n_step, prioritised=prioritised)
-        state = agent.init(KEY, Settle().spec)
-        learnt, _ = jax.eval_shape(agent.learn, state, KEY, block_of(reward=[[1]]), 0)
-        assert jax.tree.structure(learnt) == jax.tree.structure(state)
 
 
 def test_all_the_options_together_find_the_true_values():

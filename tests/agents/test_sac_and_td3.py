@@ -14,7 +14,17 @@ from rljax.envs import Task
 from rljax.networks import MLP
 from rljax.schedules import Linear
 from rljax.spaces import Box, Discrete
-from tests.toys import LINEAR, Dial, Echo, assert_descends, in_numpy, leaves_equal, linear, scrambled
+from tests.toys import (
+    LINEAR,
+    Dial,
+    Echo,
+    assert_descends,
+    block_of,
+    in_numpy,
+    leaves_equal,
+    linear,
+    scrambled,
+)
 
 KEY = jax.random.key(0)
 SPEC = Spec(Box(shape=(3,)), Box([0, -2], [10, 2]))
@@ -70,6 +80,23 @@ def test_one_sac_update_follows_its_three_losses_written_out_in_numpy():
     update = jax.jit(agent._update)(state, KEY, BATCH, Clock.at(0))
     for name, loss in losses.items():
         assert_descends(state.params[name], update.params[name], loss, 0.1)
+
+
+def test_sacs_critics_do_not_shrink_its_actors_clipped_step():
+    agent = SAC(**BY_HAND, max_grad_norm=1)
+    state, update = scrambled_state(agent), jax.jit(agent._update)
+    calm, wild = (update(state, KEY, BATCH._replace(reward=np.full(6, r)), Clock.at(0)) for r in (0.0, 1e3))
+    assert leaves_equal(calm.params["actor"], wild.params["actor"])
+
+
+def test_a_fixed_temperature_is_in_the_environments_units():
+    agent = SAC(**BY_HAND, temperature=2, learn_temperature=False, normalise_rewards=True, num_envs=1)
+    plain, update = scrambled_state(agent), jax.jit(agent._update)
+    scaled = plain.replace(normaliser=plain.normaliser.add_rewards(block_of(reward=[[4]]), 0.9))
+    found = update(scaled, KEY, BATCH, Clock.at(0))
+    expected = jax.jit(agent.replace(temperature=0.5)._update)(plain, KEY, BATCH, Clock.at(0))
+    assert_allclose(found.errors, expected.errors, rtol=1e-5)
+    assert found.metrics[-1] == 2
 
 
 def test_one_td3_update_follows_its_two_losses_written_out_in_numpy():
@@ -188,7 +215,13 @@ def test_dtypes_are_the_same_with_x64(kind):
 
 @both
 @pytest.mark.parametrize(
-    ("space", "message"), [(Discrete(2), "needs continuous actions"), (Box(0, np.inf, (1,)), "needs bounded")]
+    ("space", "message"),
+    [
+        (Discrete(2), "needs continuous actions"),
+        (Box(0, np.inf, (1,)), "needs bounded"),
+        (Box([-1, 5], [1, 5]), "needs bounded"),
+        (Box(shape=(1,), usual=Box(-2, 2, (1,))), "needs bounded.*cannot be traced"),
+    ],
 )
 def test_unsuitable_actions_are_refused(kind, space, message):
     with pytest.raises(ValueError, match=f"{kind.__name__} {message}"):

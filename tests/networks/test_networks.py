@@ -96,6 +96,18 @@ def test_a_dueling_head_adds_the_value_to_centred_advantages():
     assert_allclose(network.run(params_of([[10, 1, 2, 6]]), 0), [8, 9, 13])
 
 
+def test_a_torso_chosen_for_images_is_used_or_refused():
+    def shapes(board):
+        network = QNetwork(
+            Spec((Box(shape=board), Discrete(2)), Discrete(2)), Branches(image=ConvNet(kernels=2))
+        )
+        return jax.eval_shape(network.initial_params, KEY)["torso"]
+
+    assert shapes((3, 3, 2))["image_0"]["Conv_0"]["kernel"].shape == (2, 2, 2, 16)
+    with pytest.raises(ValueError, match="has a torso for images"):
+        shapes((9,))
+
+
 def test_each_image_in_a_dictionary_gets_its_own_convolutions():
     space = {"near": Box(shape=(5, 5, 1)), "far": Box(shape=(20, 20)), "speed": Box(shape=(3,))}
     torso = default_torso(space)

@@ -55,6 +55,10 @@ def test_the_work_grows_with_the_logarithm_of_the_capacity():
     assert most - more == more - few
 
 
-def test_an_empty_tree_is_refused():
+def test_misuse_is_refused():
+    with pytest.raises(ValueError, match="each slot must be at most 9"):
+        SumTree.empty(10).set([12], [1])
+    with pytest.raises(ValueError, match="each priority must be in"):
+        SumTree.empty(10).set([1, 2], [1, -1])
     with pytest.raises(ValueError, match="every priority is 0"):
         SumTree.empty(10).draw(0, 1)

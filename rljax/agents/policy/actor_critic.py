@@ -168,7 +168,7 @@ class ActorCritic(DeepSettings, kw_only=True):
         if self.standardise_values:
             scale, critic = state.value_scale.fit(target, state.params["critic"])
             state = state.replace(value_scale=scale, params=state.params | {"critic": critic})
-        if self.standardise_advantages:
+        if self.standardise_advantages and advantage.size > 1:  # One alone would always become 0.
             advantage = ops.standardise(advantage)
         obs = spaces.compact(state.actor.spec.observation_space, block.obs)
         first = block.first if self.memory_size else None

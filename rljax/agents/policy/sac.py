@@ -30,7 +30,7 @@ class SAC(TwinCritics, kw_only=True):
     _metric_names = "critic_loss", "actor_loss", "entropy", "temperature"
 
     temperature: Real = real(0.2, check_positive)
-    """The first α: what a nat of entropy is worth in reward."""
+    """α, the worth of a nat of entropy in reward. A learnt one starts here, in normalised reward."""
     learn_temperature: bool = static(True, check_switch)
     """Whether α is learnt, or stays at `temperature`."""
     target_entropy: Real | None = real(None, check_finite)
@@ -40,7 +40,8 @@ class SAC(TwinCritics, kw_only=True):
         networks, params = self._build(key, spec, SquashedPolicyNetwork)
         if self.learn_temperature:
             params["log_temperature"] = jnp.log(jnp.asarray(self.temperature, jnp.float32))
-        return self._start(spec, networks, params, {"critics": params["critics"]}, descent.init(self, params))
+        opt_state = {name: descent.init(self, part) for name, part in params.items()}
+        return self._start(spec, networks, params, {"critics": params["critics"]}, opt_state)
 
     def _policy(self, state: ReplayState, obs: Obs) -> ops.SquashedGaussian:
         return state.network.actor.run(state.params["actor"], obs)
@@ -53,7 +54,10 @@ class SAC(TwinCritics, kw_only=True):
 
     def _update(self, state: ReplayState, key: Key[Array, ""], batch: Batch, clock: Clock) -> Update:
         networks, (now_key, next_key) = state.network, split(key, 2)
-        alpha = jnp.exp(state.params["log_temperature"]) if self.learn_temperature else self.temperature
+        unit = state.normaliser.reward_scale
+        alpha = (
+            jnp.exp(state.params["log_temperature"]) if self.learn_temperature else self.temperature / unit
+        )
         wanted = -math.prod(networks.box.shape) if self.target_entropy is None else self.target_entropy
 
         def soft_value(critics: Params, state: ReplayState, key: Array, obs: Obs) -> tuple[Array, Array]:
@@ -69,8 +73,13 @@ class SAC(TwinCritics, kw_only=True):
                 state.params["critics"], state.replace(params=params), now_key, batch.obs
             )
             temperature_loss = params.get("log_temperature", 0) * jax.lax.stop_gradient(entropy - wanted)
-            terms = critic_loss, -value.mean(), entropy, jnp.asarray(alpha)
+            terms = critic_loss, -value.mean(), entropy, jnp.asarray(alpha * unit)
             return critic_loss - value.mean() + temperature_loss, (errors, terms)
 
         grads, (errors, terms) = jax.grad(loss, has_aux=True)(state.params)
-        return Update(*descent.step(self, state.params, state.opt_state, grads, clock), errors, terms)
+        params, opt_state = {}, {}
+        for name, part in state.params.items():
+            params[name], opt_state[name] = descent.step(
+                self, part, state.opt_state[name], grads[name], clock
+            )
+        return Update(params, opt_state, errors, terms)

@@ -19,7 +19,7 @@ from rljax.clock import Clock, Time
 from rljax.keys import split, twin
 from rljax.networks import MLP, Branches, CriticNetwork, default_torso
 from rljax.networks.network import Network, Params
-from rljax.networks.torsos import is_image
+from rljax.networks.torsos import takes_as_image
 from rljax.spaces import Box
 from rljax.types import Action, Decision, Mask, Memory, Obs, Spec
 
@@ -111,9 +111,10 @@ class TwinCritics(OffPolicy, kw_only=True):
             raise ValueError(
                 f"{type(self).__name__} needs continuous actions, but got {box}. Use DQN or PPO."
             )
-        if not box.is_bounded:
+        if not box.is_bounded or box.dtype.kind != "f":
             raise ValueError(
-                f"{type(self).__name__} needs bounded actions, but got {box}. Bound them, or use PPO."
+                f"{type(self).__name__} needs bounded real actions with low < high, but got {box}. "
+                "Give them such bounds, which cannot be traced, or use PPO."
             )
         torso = self.network or default_torso(spec.observation_space)
         networks = Networks(actor_class(spec, torso), CriticNetwork(spec, _with_room_for_action(torso, spec)))
@@ -126,5 +127,5 @@ class TwinCritics(OffPolicy, kw_only=True):
 def _with_room_for_action(torso: nn.Module, spec: Spec) -> nn.Module:
     """An action cannot join an image, so it joins the image's features."""
     first, *others = jax.tree.leaves(spec.observation_space)
-    takes_image = is_image(first.shape) and not others and not isinstance(torso, MLP | Branches)
+    takes_image = takes_as_image(first.shape) and not others and not isinstance(torso, MLP | Branches)
     return Branches(MLP(), image=torso) if takes_image else torso

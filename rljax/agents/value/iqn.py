@@ -4,6 +4,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Key
 
 from rljax import kernels, ops
@@ -13,7 +14,7 @@ from rljax.agents.off_policy import ReplayState, Update
 from rljax.agents.value import acting
 from rljax.agents.value.replay_q import ReplayQ
 from rljax.clock import Clock
-from rljax.config import Real, check_positive, count, real
+from rljax.config import Real, check_fraction, check_positive, count, is_traced, real
 from rljax.networks import QuantileNetwork, default_torso
 from rljax.networks.network import Params
 from rljax.ops.arrays import floats
@@ -35,8 +36,8 @@ class IQN(ReplayQ, kw_only=True):
     """The paper's N′: samples of each transition's target."""
     acting_fractions: int = count(32)
     """The paper's K: evenly spaced quantiles whose mean is an action's value."""
-    kappa: Real = real(1.0, check_positive)
-    """Size of error up to which the loss is quadratic. Small ones give true quantiles."""
+    kappa: Real = real(0.02, check_positive)
+    """Size of error up to which the loss is quadratic. A large one biases quantiles and their mean."""
 
     def init(self, key: Key[Array, ""], spec: Spec) -> ReplayState:
         acting.check_discrete(self, spec)
@@ -49,6 +50,8 @@ class IQN(ReplayQ, kw_only=True):
         self, state: ReplayState, obs: Obs, fractions: Float[Array, " K"]
     ) -> Float[Array, "K *batch actions"]:
         """Return each action's return at the given fractions of its distribution."""
+        for fraction in [] if is_traced(fractions) else np.ravel(fractions):
+            check_fraction("each fraction", fraction)
         z = state.network.run(state.params, state.normaliser.obs(obs), floats(fractions).ravel())
         return state.normaliser.reward_scale * z
 
@@ -72,7 +75,7 @@ class IQN(ReplayQ, kw_only=True):
         def quantile_loss(params: Params) -> tuple[Float[Array, ""], Float[Array, " B"]]:
             taken = jax.vmap(ops.pick, (0, None))(z(params, batch.obs, fractions), batch.action)
             losses = ops.quantile_loss(taken, fractions, targets, kappa=self.kappa)
-            return (batch.weight * losses).mean(), targets.mean(0) - taken.mean(0)
+            return (batch.weight * losses).mean(), losses / self.fractions
 
         (loss, errors), grads = jax.value_and_grad(quantile_loss, has_aux=True)(state.params)
         return Update(*descent.step(self, state.params, state.opt_state, grads, clock), errors, (loss,))
