@@ -107,7 +107,7 @@ def growth(repeats: int) -> dict[str, Timing]:
     for size in (10**3, 10**6, 10**7):
         work = replace(one, steps=10**6, buffer_size=size)
         entries[f"`train` for 1,000,000 steps, buffer of {size:,}"] = "rljax train", work
-    for size in (10**3, 10**5, 10**7):
+    for size in (10**3, 10**7):
         work = replace(one, steps=200_000, buffer_size=size, prioritised=True)
         entries[f"`train` for 200,000 steps, prioritised buffer of {size:,}"] = "rljax train", work
     for size in (10**5, 10**6):
