@@ -1,6 +1,10 @@
 """Agents: frozen pytrees of hyperparameters, with pure `init`, `act` and `learn`."""
 
 from rljax.agents import deep, linear
+from rljax.agents.bonus.counts import CountBonus
+from rljax.agents.bonus.rnd import RND
+from rljax.agents.bonus.vime import VIME
+from rljax.agents.bonus.with_bonus import Bonus, WithBonus
 from rljax.agents.deep import *  # noqa: F403
 from rljax.agents.linear import *  # noqa: F403
 from rljax.agents.protocol import Agent
@@ -14,6 +18,7 @@ from rljax.agents.tabular.td import TDPrediction
 __all__ = [
     "Agent", "CertaintyEquivalent", "DoubleQLearning", "DynaQ", "ExpectedSarsa", "MonteCarloControl",
     "MonteCarloPrediction", "QLearning", "Sarsa", "TDPrediction",
+    "Bonus", "CountBonus", "RND", "VIME", "WithBonus",
 ]  # fmt: skip
 __all__ += deep.__all__
 __all__ += linear.__all__

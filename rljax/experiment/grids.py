@@ -185,7 +185,8 @@ def _changed(owner: Any, changes: dict[str, Any]) -> Any:
         )
     current, branches = fields_of(owner), dict[str, dict[str, Any]]()
     for path, value in changes.items():
-        head, _, rest = path.partition(".")
+        is_inner = "agent" in current and path.partition(".")[0].lower() not in current
+        head, _, rest = (f"agent.{path}" if is_inner else path).partition(".")  # A wrapper hands it on.
         branches.setdefault(check_name(f"{type(owner).__name__} setting", head, current), {})[rest] = value
     new = {name: _changed(branch.pop("", current[name]), branch) for name, branch in branches.items()}
     for name, value in new.items():  # An agent of the user's may not tidy its own.

@@ -39,7 +39,11 @@ def _halved(agent: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Halve each whole-number setting in turn, those of an agent within it included."""
     for field in dataclasses.fields(agent) if dataclasses.is_dataclass(agent) else ():
         value = getattr(agent, field.name)
-        options = _halved(value, f"{prefix}{field.name}.") if hasattr(value, "learn") else iter(())
+        options = (
+            _halved(value, f"{prefix}{field.name}.")
+            if hasattr(value, "learn") or hasattr(value, "reward")
+            else iter(())
+        )
         for name, smaller in [(prefix + field.name, value // 2)] if type(value) is int else options:
             with contextlib.suppress(ValueError):
                 yield name, dataclasses.replace(agent, **{field.name: smaller})

@@ -1,0 +1,1 @@
+"""Rewards for novelty, and the wrapper that gives them to any agent."""
