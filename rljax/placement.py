@@ -101,10 +101,15 @@ def run_groups(
     After an error or Ctrl-C, `stop` asks the rest to return, and they are waited for.
     """
     stop, pool = threading.Event(), ThreadPoolExecutor(threads)
-    futures = []
+    futures, x64 = [], jax.config.jax_enable_x64
+
+    def as_called(group: Any) -> T:
+        with jax.enable_x64(x64):  # A new thread would not see the caller's `with`.
+            return work(group, stop)
+
     try:
         for group in groups:
-            futures.append(pool.submit(work, group, stop))
+            futures.append(pool.submit(as_called, group))
         pending = set(futures)
         while pending:
             ended, pending = wait(pending, meanwhile and _POLL_SECONDS, FIRST_EXCEPTION)

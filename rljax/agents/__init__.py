@@ -16,9 +16,21 @@ from rljax.agents.tabular.sarsa import ExpectedSarsa, Sarsa
 from rljax.agents.tabular.td import TDPrediction
 
 __all__ = [
-    "Agent", "CertaintyEquivalent", "DoubleQLearning", "DynaQ", "ExpectedSarsa", "MonteCarloControl",
-    "MonteCarloPrediction", "QLearning", "Sarsa", "TDPrediction",
-    "Bonus", "CountBonus", "RND", "VIME", "WithBonus",
+    "RND",
+    "VIME",
+    "Agent",
+    "Bonus",
+    "CertaintyEquivalent",
+    "CountBonus",
+    "DoubleQLearning",
+    "DynaQ",
+    "ExpectedSarsa",
+    "MonteCarloControl",
+    "MonteCarloPrediction",
+    "QLearning",
+    "Sarsa",
+    "TDPrediction",
+    "WithBonus",
 ]  # fmt: skip
 __all__ += deep.__all__
 __all__ += linear.__all__

@@ -32,7 +32,7 @@ class Evaluation:
     seed: int | None = None
     """Of a sweep, play only this seed of the best setting."""
     animate: Path | None = None
-    """Save one episode as a .gif, .webp or .png; of a sweep, the best setting's first seed, or --seed."""
+    """Save one episode as a .gif, .webp or .png; of a sweep, the best setting's first sound seed, or --seed."""
     export: Path | None = None
     """Save that policy as a serialised jax.export function."""
 
@@ -51,9 +51,10 @@ def run(words: list[str]) -> int:
     saved, all_seeds = load(folders[0]), None
     if isinstance(saved, Results):
         results = saved.select(job.select)
-        trial = results.select(results.best()).trials[0]
+        trial = results.trials[results.settings.index(results.best())]
+        seed = trial.seeds[np.isfinite(trial.scores).argmax()] if job.seed is None else job.seed
         policy, env = (
-            trial.policy(trial.seeds[0] if job.seed is None else job.seed),
+            trial.policy(seed),
             trial.recipes["env"].value,
         )
         all_seeds = results if job.seed is None else None

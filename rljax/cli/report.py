@@ -7,6 +7,7 @@ from typing import Literal
 from rljax.cli import flags, pictures
 from rljax.config import check_name
 from rljax.experiment import Results, labels, load
+from rljax.experiment.pictures import MAX_LINES
 from rljax.experiment.statistics import STATISTICS
 
 
@@ -37,14 +38,15 @@ def run(words: list[str]) -> int:
         pictures.destination(job.plot, "report"),
     )
     results = Results.join({folder: _results_in(folder) for folder in folders}).select(job.select)
-    if job.sensitivity is None:
-        figure = results.plot(metric=job.metric, statistic=statistic)
-    else:
+    figure = None
+    if job.sensitivity is not None:
         figure = results.plot_sensitivity(job.sensitivity, statistic=statistic)
-    print(results.summary(statistic))
-    print(*comparison(results, statistic), sep="\n", flush=True)
-    figure.savefig(picture, dpi=150)
-    print(f"Picture: {picture}")
+    elif len(results.trials) <= MAX_LINES:
+        figure = results.plot(metric=job.metric, statistic=statistic)
+    print(results.summary(statistic), *comparison(results, statistic), sep="\n", flush=True)
+    if figure:
+        figure.savefig(picture, dpi=150)
+    print(f"Picture: {picture}" if figure else "There are too many settings to draw. Use --select.")
     return 0
 
 
@@ -56,7 +58,7 @@ def comparison(results: Results, statistic: str) -> list[str]:
     if not several:
         best = results.settings.index(results.best(statistic))
         rest = Results(results.trials[:best] + results.trials[best + 1 :])
-        second = results.trials.index(rest.select(rest.best(statistic)).trials[0])
+        second = results.trials.index(rest.trials[rest.settings.index(rest.best(statistic))])
         chance, low, high = results.probability_of_improvement(best, second)
         interval = f" (95% interval {low:.2f} to {high:.2f})"
         first_name, second_name = results.labels[best], results.labels[second]

@@ -48,6 +48,13 @@ def read_group(folder: Path, sweep: int, name: str) -> tuple[Index, Arrays]:
         return index, folders.read_arrays(home, index)
 
 
+def saved_blocks(folder: Path, name: str) -> int:
+    try:
+        return folders.read_index(folder / "groups" / name)["blocks"]
+    except (OSError, CheckpointError):  # Results stand without their runs.
+        return 0
+
+
 class Checkpoint:
     def __init__(self, folder: Path, stamp: int, seconds: float | None) -> None:
         self.folder, self.stamp, self._seconds = folder, stamp, seconds

@@ -11,6 +11,8 @@ from jaxtyping import Int, UInt32
 from rljax.clock import Clock
 from rljax.experiment.grids import Candidate
 from rljax.experiment.programs import Lanes, Shared
+from rljax.storage.describing import digest
+from rljax.storage.trees import to_arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,30 +42,28 @@ class Cohort:
 
 
 def form(candidates: Sequence[Candidate], seeds: UInt32[np.ndarray, " seeds"]) -> list[Cohort]:
-    by_structure: dict[Any, list[list[int]]] = {}
-    leaves_of = []
+    alike, digests, leaves_of = dict[Any, list[int]](), dict[int, str](), []
+
+    def mark(leaf: Any) -> Any:
+        """Settings with different arrays train apart, so that no run holds a copy of a large table."""
+        if _is_number(leaf):
+            return jax.typeof(leaf).dtype
+        if id(leaf) not in digests:
+            digests[id(leaf)] = digest(*to_arrays(leaf).values())
+        return digests[id(leaf)]
+
     for position, (_, agent, env) in enumerate(candidates):
         leaves, statics = jax.tree.flatten((agent, env))
         leaves_of.append(leaves)
-        alike = by_structure.setdefault(
-            (statics, tuple((np.shape(x), jax.typeof(x).dtype) for x in leaves)), []
-        )
-        members = next((members for members in alike if _same_tables(leaves_of[members[0]], leaves)), None)
-        alike.append([position]) if members is None else members.append(position)
+        alike.setdefault((statics, *map(mark, leaves)), []).append(position)
 
     cohorts = []
-    for members in sorted(members for alike in by_structure.values() for members in alike):
+    for members in alike.values():
         columns = enumerate(zip(*(leaves_of[member] for member in members), strict=True))
         numbers = {i: np.array(xs, jax.typeof(xs[0]).dtype) for i, xs in columns if _goes_by_run(xs)}
         _, agent, env = candidates[members[0]]
         cohorts.append(Cohort(members, seeds, Shared(agent, env, Clock.at(0)), numbers))
     return cohorts
-
-
-def _same_tables(first: list[Any], second: list[Any]) -> bool:
-    """Settings with different arrays train apart, so that no run holds a copy of a large table."""
-    pairs = zip(first, second, strict=True)
-    return all(a is b or (_is_number(a) or (not _is_key(a) and np.array_equal(a, b))) for a, b in pairs)
 
 
 def _goes_by_run(values: Sequence[Any]) -> bool:
@@ -72,8 +72,4 @@ def _goes_by_run(values: Sequence[Any]) -> bool:
 
 
 def _is_number(leaf: Any) -> bool:
-    return np.ndim(leaf) == 0 and not _is_key(leaf)
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
+    return np.ndim(leaf) == 0 and not jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)

@@ -81,4 +81,4 @@ def is_of_env(axis: str) -> bool:
 
 def task(setting: Setting) -> str:
     """Name the environment with its parameters."""
-    return label({axis: value for axis, value in setting.items() if is_of_env(axis)})
+    return label({axis: value for axis, value in sorted(setting.items()) if is_of_env(axis)})

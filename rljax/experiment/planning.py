@@ -1,6 +1,7 @@
 """Deciding how wide each cohort's groups are, and how many are alive at once, before any is allocated."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -97,7 +98,10 @@ class Planner:
         if needed > budget:
             sizes = [name for name in _WORKING_SIZES if getattr(course.cohort.shared.agent, name, 1) > 1]
             raise too_large(
-                "With its work space, one run", needed, budget, f"Lower {', '.join(sizes)} or eval_episodes."
+                "With its work space, one run",
+                needed,
+                budget,
+                f"Lower {' or '.join([*sizes, 'eval_episodes'])}.",
             )
         return course
 
@@ -109,7 +113,11 @@ class Planner:
                 f"The checkpoint has reached {past.reached * block:,} steps, but the budget is "
                 f"{self._times.steps:,}. Pass at least that many steps, or open it with rljax.load."
             )
-        return timetable.continued(ends, past.ends, past.reached)
+        continued = timetable.continued(ends, past.ends, past.reached)
+        if len(continued) < len(ends) and ends[-1] == past.reached:
+            message = f"The checkpoint keeps the {len(continued)} reports that it has made."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return continued
 
     def _lanes(self, cohort: Cohort, run_bytes: float) -> int:
         return self.machine.lanes_for(

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from rljax.config import check_name
-from rljax.experiment import frames, labels, pictures, selecting, statistics, summaries
+from rljax.experiment import frames, joining, labels, pictures, selecting, statistics, summaries
 from rljax.experiment.grids import changed_env
 from rljax.experiment.labels import Setting
 from rljax.experiment.selecting import Selector
@@ -105,13 +105,14 @@ class Results:
         named = sweeps if isinstance(sweeps, Mapping) else {f"sweep {i + 1}": x for i, x in enumerate(sweeps)}
         if not named or not all(isinstance(results, Results) for results in named.values()):
             raise TypeError("join takes a list or a dict of Results.")
-        pairs = [(str(name), trial) for name, results in named.items() for trial in results.trials]
-        if len({frozenset(trial.setting.items()) for _, trial in pairs}) == len(pairs):
-            return Results(tuple(trial for _, trial in pairs))
-        return Results(tuple(trial.from_sweep(name) for name, trial in pairs))
+        return Results(joining.joined({str(name): results.trials for name, results in named.items()}))
 
     def best(self, statistic: str = "mean") -> Setting:
-        """Return the setting that scores highest. A failed run counts as the lowest score of any setting."""
+        """Return the setting that scores highest.
+
+        A failed run counts as the lowest score or training return of any run, and a setting wins with most
+        of its runs failed only if all are so.
+        """
         return self.settings[self._best(statistic)]
 
     def policy(self, seed: int, setting: Selector | None = None) -> Policy:
@@ -125,11 +126,17 @@ class Results:
     def evaluate(
         self, key: Seed, env: Any = None, *, episodes: int = 100, explore: bool = False, **env_params: Any
     ) -> "Results":
-        """Score every final policy afresh, on its own environment or `env`. Keywords set its parameters."""
+        """Score every final policy afresh by its mean return, on its own environment or on `env`.
+
+        Keywords set that one's parameters. The axis `env.scored_on` then says what was changed.
+        """
         trials = []
         for trial in self.trials:
             task = changed_env(trial.recipes["env"].value if env is None else env, env_params)
-            trials.append(trial.evaluated(key, task, episodes, explore))
+            changes = {} if env is None else {"env": labels.env_name(env, task)}
+            changed = labels.label(changes | {name: labels.plain(x) for name, x in env_params.items()})
+            trial = trial.evaluated(key, task, episodes, explore)
+            trials.append(trial.relabelled({"env.scored_on": changed}) if changed else trial)
         return Results(tuple(trials))
 
     def summary(self, statistic: str = "mean", *, interval: str | None = None) -> Summary:
@@ -151,7 +158,8 @@ class Results:
         """Estimate the chance that a run of one setting beats a run of another, over all environments."""
         sides = []
         for selector in (first, second):
-            row, *others = summaries.crossed(self.select(selector).trials).values()
+            chosen = selecting.matching(self._whole_settings, selector, exactly=True)
+            row, *others = summaries.crossed([self.trials[i] for i in chosen]).values()
             if others:
                 raise ValueError(
                     f"{selector!r} fits {1 + len(others)} settings on each environment. Name one."
@@ -220,12 +228,15 @@ class Results:
         ]
 
     def _best(self, statistic: str) -> int:
-        statistic, scores = check_name("statistic", statistic, STATISTICS), self.scores
-        lowest = scores.min(where=np.isfinite(scores), initial=np.finfo(np.float32).max)
-        ranks = [
-            (statistics.value_of(statistic, np.nan_to_num(x.scores, nan=lowest)), -np.isnan(x.scores).mean())
-            for x in self.trials
-        ]
+        statistic = check_name("statistic", statistic, STATISTICS)
+        seen = [x.arrays[name] for x in self.trials for name in ("score", "metrics/episode_return")]
+        lowest = min(
+            values.min(where=np.isfinite(values), initial=np.finfo(np.float32).max) for values in seen
+        )
+        ranks = []
+        for trial in self.trials:
+            value = statistics.value_of(statistic, np.nan_to_num(trial.scores, nan=lowest))
+            ranks.append(((failed := np.isnan(trial.scores).mean()) <= 0.5, value, -failed))
         return ranks.index(max(ranks))
 
     def _branch(self, prefix: str) -> Arrays:

@@ -1,6 +1,7 @@
 """Saving and loading a run, a policy or results."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from rljax.experiment.trials import Home, Trial
 from rljax.loop import Policy, Run
 from rljax.loop.metrics import Measure
 from rljax.storage import folders
-from rljax.storage.describing import Describer
+from rljax.storage.describing import Describer, title_of
 from rljax.storage.folders import Arrays, CheckpointError, Index, Location
 from rljax.storage.recipes import Pantry, Recipe
 from rljax.storage.runs import MissingMeasure, restore_acting_state, restore_run
@@ -50,7 +51,8 @@ def load(
     environment, the measure or the grid held your own code, pass it as you did for training.
     """
     folder = folders.locate(path)
-    if (index := folders.read_index(folder))["kind"] == "sweep":
+    index = folders.read_index(folder)
+    if is_sweep := index["kind"] == "sweep":
         if not (folder / RESULTS / folders.INDEX).exists():
             raise CheckpointError(
                 f"The sweep in {folder} has not finished. Make the same call to go on with it."
@@ -62,7 +64,11 @@ def load(
         )
     arrays = folders.read_arrays(folder, index)
     if index["kind"] == "results":
-        return _unpack_results(index, arrays, folder, agent, env, measure, grid)
+        results = _unpack_results(index, arrays, folder, agent, env, measure, grid)
+        if is_sweep and any(trial.home and trial.home.has_moved_on() for trial in results.trials):
+            message = f"These are the results before an extension of {path} that has not finished."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return results
     return _unpack_one(
         index, arrays, {"agent": agent, "env": env if env is None else envs.make(env), "measure": measure}
     )
@@ -139,8 +145,8 @@ def _unpack_results(
         branch, _, rest = name.partition("/")
         branches.setdefault(branch, {})[rest] = array
     for role, given in grids.members(agent, env).items():
-        saved = {_kind_of(entry["recipes"][role]) for entry in index["trials"]}
-        if strangers := {_kind_of(describe(part)) for part in given} - saved:
+        saved = {title_of(entry["recipes"][role]) for entry in index["trials"]}
+        if strangers := {title_of(describe(part)) for part in given} - saved:
             raise CheckpointError(
                 f"These results have another {role}: {', '.join(sorted(saved))}, not {strangers.pop()}."
             )
@@ -155,7 +161,3 @@ def _unpack_results(
         home = home and Home(**home | {"folder": folders.locate(folder / home["folder"])})
         trials.append(Trial(entry["setting"], recipes, own, own.pop("report_steps"), entry["diary"], home))
     return Results(tuple(trials))
-
-
-def _kind_of(description: dict[str, Any]) -> str:
-    return description.get("is") or description["own"]

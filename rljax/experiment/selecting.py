@@ -14,7 +14,7 @@ Selector = int | str | Mapping[str, Any]
 """A position, a label, the name of an agent or environment, or values for some axes of the grid."""
 
 
-def matching(settings: Sequence[Setting], selector: Selector) -> list[int]:
+def matching(settings: Sequence[Setting], selector: Selector, *, exactly: bool = False) -> list[int]:
     """Return the positions of at least one setting."""
     if isinstance(selector, str):
         return _by_name(settings, selector)
@@ -28,11 +28,14 @@ def matching(settings: Sequence[Setting], selector: Selector) -> list[int]:
         if not (found := exact or [i for i in having if _is_near(settings[i][axis], value)]):
             options = ", ".join(dict.fromkeys(labels.text(settings[i][axis]) for i in having))
             raise ValueError(f"No setting has {axis}={labels.text(value)}. Choose from: {options}.")
-    return found
+    # A setting that leaves an axis out is named in full by fewer values than its neighbours.
+    shown, named = labels.distinguishing(settings), {name.lower() for name in selector}
+    whole = [i for i in found if {axis.lower() for axis in shown[i]} <= named] if exactly else []
+    return whole or found
 
 
 def only(settings: Sequence[Setting], selector: Selector) -> int:
-    first, *others = matching(settings, selector)
+    first, *others = matching(settings, selector, exactly=True)
     if others:
         examples = "; ".join(labels.label(labels.distinguishing(settings)[i]) for i in (first, others[0]))
         raise ValueError(f"{selector!r} fits {1 + len(others)} settings, such as {examples}. Name one.")

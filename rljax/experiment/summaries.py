@@ -96,8 +96,9 @@ def over_environments(trials: Sequence[Trial], statistic: str, ranges: Ranges | 
 def crossed(trials: Sequence[Trial]) -> dict[Any, dict[str, Trial]]:
     """Arrange trials by what they try, and then by the task that they try it on."""
     table: dict[Any, dict[str, Trial]] = {}
+    axes = [axis for axis in labels.axes([trial.setting for trial in trials]) if not labels.is_of_env(axis)]
     for trial in trials:
-        tried = tuple(item for item in trial.setting.items() if not labels.is_of_env(item[0]))
+        tried = tuple((axis, trial.setting[axis]) for axis in axes if axis in trial.setting)
         table.setdefault(tried, {})[labels.task(trial.setting)] = trial
     tasks = list(dict.fromkeys(task for row in table.values() for task in row))
     for tried, row in table.items():

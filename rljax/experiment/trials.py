@@ -1,6 +1,7 @@
 """A trial is all that a sweep keeps of one setting."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from jaxtyping import Array, Float, Int, Key
 from rljax.clock import Clock
 from rljax.config import check_count, check_switch
 from rljax.envs import Env
-from rljax.experiment.checkpoints import Checkpoint, read_group
+from rljax.experiment.checkpoints import Checkpoint, read_group, saved_blocks
 from rljax.experiment.grids import Candidate
 from rljax.experiment.groups import Course, group_name
 from rljax.experiment.labels import Setting
@@ -36,6 +37,11 @@ class Home(NamedTuple):
     lanes: int
     first_run: int
     blocks: int
+
+    def has_moved_on(self) -> bool:
+        """Tell whether the first of its groups, which is the first to train, has been trained further."""
+        first = group_name(self.cohort, self.first_run - self.first_run % self.lanes)
+        return saved_blocks(self.folder, first) > self.blocks
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -93,15 +99,19 @@ class Trial:
         arrays = self.arrays | faults | {"score": scores, "cut_short": played.cut_short.sum(-1)}
         return dataclasses.replace(self, arrays=arrays)
 
-    def from_sweep(self, name: str) -> "Trial":
-        earlier = f", {self.setting['sweep']}" if "sweep" in self.setting else ""
-        return dataclasses.replace(self, setting=self.setting | {"sweep": name + earlier})
+    def relabelled(self, changes: Setting) -> "Trial":
+        return dataclasses.replace(self, setting=self.setting | changes)
 
     def _place(self, seed: int) -> int:
         if not len(places := np.flatnonzero(self.seeds == check_count("seed", seed, 0, 2**32))):
             raise ValueError(
                 f"seed must be one of {np.array2string(self.seeds, threshold=8)}, but got {seed!r}."
             )
+        if np.isnan(self.scores[places[0]]):
+            faults = ", ".join(
+                name for name, flags in under("faults", self.arrays).items() if flags[places[0]]
+            )
+            warnings.warn(f"Seed {seed} failed, with {faults}.", RuntimeWarning, stacklevel=4)
         return places[0]
 
     def _read_run(self, place: int) -> Arrays:
@@ -114,7 +124,10 @@ class Trial:
             home.folder, home.stamp, group_name(home.cohort, home.first_run + place - lane)
         )
         if index["blocks"] != home.blocks:
-            raise CheckpointError(f"{home.folder} has been trained further since. Load it again.")
+            raise CheckpointError(
+                f"{home.folder} has been trained further than these results. "
+                "Let the sweep that extends it finish, and use its results."
+            )
         return _row(under("carry/run", arrays), lane)
 
 

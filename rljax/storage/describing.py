@@ -8,8 +8,6 @@ import dataclasses
 import functools
 import hashlib
 import inspect
-import json
-import types
 from typing import Any
 
 import jax
@@ -17,7 +15,7 @@ import numpy as np
 
 from rljax.envs.gymnax_adapter import GymnaxEnv, recipe_of
 from rljax.envs.gymnax_simulator import Simulator
-from rljax.storage import parts
+from rljax.storage import foreign, parts
 from rljax.storage.folders import Arrays
 from rljax.storage.trees import to_arrays
 
@@ -32,8 +30,8 @@ class Describer:
 
     def __init__(self) -> None:
         self.arrays: Arrays = {}
-        self.own: dict[str, Any] = {}
-        """The user's objects by their descriptions, and the user's classes by name."""
+        self.own: list[tuple[Description, Any]] = []
+        """The user's objects that were met, each with its description."""
         self._within: list[int] = []
 
     def __call__(self, value: Any) -> Description:
@@ -45,7 +43,7 @@ class Describer:
         description = self._describe(value)
         self._within.pop()
         if isinstance(description, dict) and "own" in description:
-            self.own[json.dumps(description)] = value
+            self.own.append((description, value))
         return description
 
     def _describe(self, value: Any) -> Description:
@@ -73,7 +71,6 @@ class Describer:
             return self._foreign(value)
         if name := parts.name_of(kind):
             return self._part(name, **fields_of(value))
-        self.own[kind.__name__] = kind
         return {"own": kind.__name__, "with": self._each(fields_of(value)), "record": True}
 
     def _part(self, name: str, /, **fields: Any) -> Description:
@@ -88,11 +85,7 @@ class Describer:
             return self(array.tolist())
         if not array.ndim:
             return float(str(array)) if array.dtype.kind == "f" else array.item()  # 0.99, not 0.99000001.
-        # Compiled code narrows float64, and must not thereby make another environment of this one.
-        narrow = np.ascontiguousarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
-        digest = hashlib.sha256(narrow.ravel().view(np.uint8).data).hexdigest()[:16]
-        name = f"{narrow.dtype}{list(array.shape)} {digest}"
-        self.arrays[name] = array
+        self.arrays[name := digest(array)] = array
         return self._part("array", name=name)
 
     def _gymnax(self, env: GymnaxEnv) -> Description:
@@ -101,21 +94,15 @@ class Describer:
         return self._part("gymnax", simulator=env.simulator, params=params, spec=env.spec)
 
     def _foreign(self, value: Any) -> Description:
-        """Describe a function by its constants and what it captured, and an object by its attributes."""
-        value = inspect.unwrap(value) if inspect.isroutine(value) else value
-        if isinstance(value, types.MethodType):
-            facts = {"function": value.__func__, "object": value.__self__}
-        elif isinstance(value, types.FunctionType):
-            facts = _facts_of_function(value)
-        elif isinstance(value, dict):
-            facts = {str(key): item for key, item in value.items()}
-        elif isinstance(value, type | types.ModuleType):
-            facts = {}
-        else:
-            facts = getattr(value, "__dict__", None) or {"text": _text_without_address(value)}
-        # A list, a dictionary or a set that the code holds is as likely a log as a setting.
-        steady = {name: fact for name, fact in facts.items() if not isinstance(fact, list | dict | set)}
-        return {"own": str(getattr(value, "__name__", type(value).__name__)), "with": self._each(steady)}
+        name = getattr(value, "__name__", type(value).__name__)
+        return {"own": str(name), "with": self._each(foreign.facts_of(value))}
+
+
+def digest(array: np.ndarray) -> str:
+    """Name an array by what it holds. Compiled code narrows float64, and that must not make it another."""
+    narrow = np.ascontiguousarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
+    contents = hashlib.sha256(narrow.ravel().view(np.uint8).data).hexdigest()[:16]
+    return f"{narrow.dtype}{list(array.shape)} {contents}"
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -128,25 +115,12 @@ def fields_of(record: Any) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names if name != "parent" and (is_open or name in taken)}
 
 
-def _facts_of_function(function: types.FunctionType) -> dict[str, Any]:
-    def contents(code: types.CodeType) -> tuple[Any, ...]:
-        constants = [c for c in code.co_consts if type(c) in _PLAIN and c not in (None, function.__doc__)]
-        inner = [contents(c) for c in code.co_consts if isinstance(c, types.CodeType)]
-        return (*code.co_names, *constants, *inner)
-
-    variables = inspect.getclosurevars(function)
-    numbers = {name: value for name, value in variables.globals.items() if type(value) in _PLAIN}
-    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-    return {**numbers, **variables.nonlocals, "code": contents(function.__code__), "defaults": defaults}
-
-
-def _text_without_address(value: Any) -> str | None:
-    return None if " at 0x" in (text := repr(value)) else text
-
-
 def differences(saved: Description, given: Description, path: str) -> list[str]:
     """Say where two descriptions differ. Numbers count as equal if compiled code cannot tell them apart."""
-    if isinstance(saved, dict) and isinstance(given, dict) and _title(saved) == _title(given):
+    if path.endswith(foreign.LOGIC) and saved and given:
+        owner = path.removesuffix(f".{foreign.LOGIC}")
+        return [] if foreign.same_logic(saved, given) else [f"{owner} has other code there than here"]
+    if isinstance(saved, dict) and isinstance(given, dict) and title_of(saved) == title_of(given):
         old, new = saved.get("with", {}), given.get("with", {})
         if saved.get("is") != "array":
             names = {**old, **new}
@@ -166,7 +140,7 @@ def differences(saved: Description, given: Description, path: str) -> list[str]:
     return [] if same else [f"{path} is {_brief(saved)} there and {_brief(given)} here"]
 
 
-def _title(description: dict[str, Any]) -> str:
+def title_of(description: dict[str, Any]) -> str:
     return description.get("is") or description["own"]
 
 
@@ -175,4 +149,4 @@ def _brief(description: Description) -> str:
         return f"({', '.join(map(_brief, description[:6]))}{', ...' * (len(description) > 6)})"
     if not isinstance(description, dict):
         return repr(description)
-    return description["with"]["name"] if description.get("is") == "array" else _title(description)
+    return description["with"]["name"] if description.get("is") == "array" else title_of(description)

@@ -26,7 +26,7 @@ INDEX = "rljax.json"
 
 _DRAFT, _LOCK = "rljax-draft-", "rljax.lock"
 _ARRAYS = "rljax-arrays-"
-_SMALL_BYTES = 2**20
+_SMALL, _SMALL_BYTES = "small", 2**20
 _PACKAGES = ("rljax", "jax", "jaxlib", "flax", "optax", "gymnax", "numpy", "orbax-checkpoint")
 
 
@@ -81,13 +81,15 @@ def write(folder: Path, kind: str, contents: Index, arrays: Arrays) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if bundles := _bundled(arrays):
-            _checkpointer().save(home, bundles)
+            from rljax.storage import orbax_io
+
+            orbax_io.write(home, bundles)
         with draft.open("w", encoding="utf-8") as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
     except (OSError, ValueError) as failure:  # orbax's back end reports a full disk as a ValueError.
-        _remove(list(folder.glob(f"*{stamp}*")))
+        _remove([home, draft])
         raise OSError(
             f"Could not save to {folder}: {_cause(failure)}. Whatever was saved before is whole."
         ) from failure
@@ -115,33 +117,39 @@ def read_index(folder: Path) -> Index:
 
 
 def read_arrays(folder: Path, index: Index) -> Arrays:
+    from rljax.storage import orbax_io
+
     home, arrays = folder / index["arrays_in"], {}
     try:
-        bundles = _checkpointer().restore(home) if any(all(entry[3]) for entry in index["arrays"]) else {}
+        bundles = orbax_io.read(home) if any(all(entry[3]) for entry in index["arrays"]) else {}
     except MemoryError:
         raise
     except Exception as failure:  # Each of orbax's files fails in a way of its own.
         raise CheckpointError(f"{home} is damaged: its arrays cannot be read.") from failure
     for name, bundle, dtype, shape, checksum in index["arrays"]:
-        size, rest = math.prod(shape), np.ravel(bundles.get(bundle, np.zeros(0, jnp.dtype(dtype))))
-        array, bundles[bundle] = rest[:size], rest[size:]
-        if (array.dtype.name, array.size) != (dtype, size) or _checksum(array) != checksum:
+        size, rest = math.prod(shape) * jnp.dtype(dtype).itemsize, _bytes(bundles.get(bundle, np.zeros(0)))
+        data, bundles[bundle] = rest[:size], rest[size:]
+        if data.size != size or _checksum(data) != checksum:
             raise CheckpointError(f"{home} is damaged: {name} is not as it was saved.")
-        arrays[name] = array.reshape(shape) if bundle != dtype else array.reshape(shape).copy()
+        arrays[name] = (data.copy() if bundle == _SMALL else data).view(jnp.dtype(dtype)).reshape(shape)
     return arrays
 
 
 def _bundle_of(position: int, array: np.ndarray) -> str:
-    """orbax's cost is by the array, and it refuses an empty one. So small ones of one type lie end to end."""
-    return array.dtype.name if array.nbytes < _SMALL_BYTES else str(position)
+    """orbax's cost is by the array, and it refuses an empty one. So small ones lie end to end, as bytes."""
+    return _SMALL if array.nbytes < _SMALL_BYTES else str(position)
 
 
 def _bundled(arrays: Arrays) -> Arrays:
-    parts: dict[str, list[np.ndarray]] = {}
+    bundles: dict[str, list[np.ndarray]] = {}
     for position, array in enumerate(arrays.values()):
         if array.size:
-            parts.setdefault(_bundle_of(position, array), []).append(array.ravel())
-    return {name: flat[0] if len(flat) == 1 else np.concatenate(flat) for name, flat in parts.items()}
+            bundles.setdefault(_bundle_of(position, array), []).append(_bytes(array))
+    return {name: parts[0] if len(parts) == 1 else np.concatenate(parts) for name, parts in bundles.items()}
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return np.ravel(array).view(np.uint8)
 
 
 def fingerprint(contents: Any) -> int:
@@ -154,13 +162,7 @@ def _versions() -> dict[str, str]:
 
 
 def _checksum(array: np.ndarray) -> int:
-    return zlib.crc32(np.ravel(array).view(np.uint8).data)
-
-
-def _checkpointer() -> Any:
-    from rljax.storage import orbax_io
-
-    return orbax_io.checkpointer()
+    return zlib.crc32(_bytes(array).data)
 
 
 def _cause(failure: Exception) -> str:

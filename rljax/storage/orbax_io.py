@@ -1,14 +1,26 @@
 """orbax, set up for flat NumPy arrays that belong to one host. Importing it takes a second."""
 
+import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import tensorstore
+from etils import epath
 
 _CHUNK_BYTES = 2**24  # A save copies a chunk at a time.
+
+
+def write(folder: Path, arrays: dict[str, np.ndarray]) -> None:
+    folder.mkdir()
+    _handler().save(epath.Path(folder), args=ocp.args.PyTreeSave(arrays))
+
+
+def read(folder: Path) -> dict[str, np.ndarray]:
+    return _handler().restore(epath.Path(folder))
 
 
 class _OnEveryHost(ocp.type_handlers.NumpyHandler):
@@ -18,22 +30,24 @@ class _OnEveryHost(ocp.type_handlers.NumpyHandler):
         self, values: Sequence[np.ndarray], infos: Sequence[Any], args: Any = None
     ) -> list[Any]:
         for flat, info in zip(values, infos, strict=True):
-            await info.await_path_creation()
-            chunk, host = min(flat.size, _CHUNK_BYTES // flat.itemsize), jax.process_index()
-            spec = ocp.type_handlers.get_json_tspec_write(info, True, flat.shape, (chunk,), flat.dtype, host)
+            chunk = min(flat.size, _CHUNK_BYTES // flat.itemsize)
+            spec = ocp.type_handlers.get_json_tspec_write(info, False, flat.shape, (chunk,), flat.dtype)
             store = await tensorstore.open(spec, create=True, open=True, context=info.ts_context)
             for first in range(0, flat.size, chunk):
                 await store[first : min(first + chunk, flat.size)].write(flat[first : first + chunk])
         return []
 
 
-def checkpointer() -> Any:
-    """Each host saves its own runs, so it must not wait for the others."""
-    host = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-    handler = ocp.PyTreeCheckpointHandler(
+@functools.cache
+def _handler() -> Any:
+    host, types = jax.process_index(), ocp.type_handlers
+    return ocp.PyTreeCheckpointHandler(
+        use_ocdbt=False,  # Its merge takes brackets in a path for a pattern, and then loses the arrays.
         use_compression=False,  # Weights and observations hardly compress, and it is five times as slow.
-        multiprocessing_options=alone,
-        type_handler_registry=ocp.type_handlers.create_type_handler_registry((np.ndarray, _OnEveryHost())),
+        multiprocessing_options=ocp.options.MultiprocessingOptions(
+            primary_host=host, active_processes={host}
+        ),
+        type_handler_registry=types.create_type_handler_registry(
+            (np.ndarray, _OnEveryHost()), (jax.Array, types.ArrayHandler(array_metadata_store=None))
+        ),
     )
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)

@@ -7,9 +7,11 @@ import sys
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 
 _PACKAGES = ("agents", "envs", "linear", "networks", "schedules", "spaces", "types")
+_FROM_NUMPY = ("abs", "cos", "exp", "sin", "square", "bfloat16", "float16", "float32")
 
 
 def is_record(kind: Any) -> bool:
@@ -23,6 +25,7 @@ def built_in() -> dict[str, Any]:
     parts = {
         f"jax.nn.{name}": part for name, part in vars(jax.nn).items() if callable(part) and name[0] != "_"
     }
+    parts |= {f"jax.numpy.{name}": getattr(jnp, name) for name in _FROM_NUMPY}
     for name, part in vars(optax).items():
         if getattr(part, "__module__", None) == optax.adam.__module__:
             parts[f"optax.{name}"] = part

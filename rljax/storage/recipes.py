@@ -43,7 +43,7 @@ class Pantry:
     """What descriptions refer to: the saved arrays, and the code that the caller has supplied."""
 
     arrays: Arrays
-    own: dict[str, Any]
+    own: list[tuple[Description, Any]]
 
     def rebuild(self, description: Description, role: str) -> Any:
         if isinstance(description, list):
@@ -52,12 +52,24 @@ class Pantry:
             return description
         if description.get("is") == "array":
             return self.arrays[description["with"]["name"]]
-        if "own" in description and (key := json.dumps(description)) in self.own:
-            return self.own[key]
-        make = self._maker(description, role)
-        if "with" not in description:
-            return make
-        return make(**{name: self.rebuild(part, role) for name, part in description["with"].items()})
+        if "own" in description:
+            namesakes = [pair for pair in self.own if pair[0]["own"] == description["own"]]
+            fitting = [pair for pair in namesakes if not differences(description, pair[0], role)]
+            if len({(json.dumps(facts), type(value)) for facts, value in fitting}) == 1:
+                return fitting[0][1]
+            # A record of the user's class, with the saved values.
+            makers = {type(value) for _, value in namesakes if description.get("record")}
+            if len(makers) != 1:
+                raise OwnCodeError(
+                    f"The saved {role} holds your own code, {description['own']}. "
+                    f"Pass it as rljax.load(path, {role}=...), or as grid= if it was a value of the grid."
+                )
+            return self._made(makers.pop(), description, role)
+        name = description["is"]
+        part = _MAKERS.get(name) or parts.built_in().get(name)
+        if part is None or ("with" in description and name not in _MAKERS and not parts.is_record(part)):
+            raise CheckpointError(f"The saved {role} holds {name}, which this rljax lacks.")
+        return self._made(part, description, role) if "with" in description else part
 
     def differences(self, saved: Description, given: Description, role: str) -> list[str]:
         """Compare, with any setting that is newer than the save at its default."""
@@ -68,17 +80,8 @@ class Pantry:
                 return found
         return []
 
-    def _maker(self, description: dict[str, Any], role: str) -> Any:
-        if "is" in description:
-            if (make := _MAKERS.get(description["is"]) or parts.built_in().get(description["is"])) is None:
-                raise CheckpointError(f"The saved {role} holds {description['is']}, which this rljax lacks.")
-            return make
-        if description.get("record") and description["own"] in self.own:
-            return self.own[description["own"]]
-        raise OwnCodeError(
-            f"The saved {role} holds your own code, {description['own']}. "
-            f"Pass it as rljax.load(path, {role}=...), or as grid= if it was a value of the grid."
-        )
+    def _made(self, make: Callable[..., Any], description: Description, role: str) -> Any:
+        return make(**{name: self.rebuild(part, role) for name, part in description["with"].items()})
 
 
 class Recipe:

@@ -96,6 +96,17 @@ def test_a_budget_can_shrink_to_what_was_reached_and_no_further(tmp_path, monkey
         sweep(checkpoint=tmp_path, steps=500)
 
 
+def test_results_say_if_an_extension_or_finer_reports_are_still_wanting(folder, monkeypatch):
+    with pytest.warns(RuntimeWarning, match="keeps the 6 reports"):
+        sweep(checkpoint=folder, reports=20)
+    interrupt_at(monkeypatch, 63)
+    monkeypatch.setattr(placement, "cores", lambda: 1)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(checkpoint=folder, checkpoint_seconds=0, steps=1200)
+    with pytest.warns(RuntimeWarning, match="before an extension .* that has not finished"):
+        assert rljax.load(folder).steps == 600
+
+
 def test_a_seeds_run_trains_on_as_the_sweep_would(folder):
     further = rljax.resume(rljax.load(folder).run(2, {"gamma": 0.9}), 300)
     expected = sweep(checkpoint=folder, steps=900).run(2, {"gamma": 0.9})

@@ -187,3 +187,11 @@ def test_a_bad_call_is_refused_before_compiling(changes, message, compilations):
     with pytest.raises((ValueError, TypeError), match=message):
         sweep(**{"env": Loop()} | changes)
     assert compilations() == 0
+
+
+def test_a_sweep_keeps_the_callers_precision():
+    with jax.enable_x64(True):
+        assert sweep(QLearning(), Loop(time_limit=3), grid={"env.reward": [1, 2]}).scores[:, 0].tolist() == [
+            3,
+            6,
+        ]

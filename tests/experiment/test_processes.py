@@ -65,7 +65,10 @@ def saved_blocks(folder):
 
 
 def half_written(folder):
-    return {path for group in folder.glob("groups/*") for path in os.listdir(group) if "tmp" in path}
+    """Arrays that no index names yet, or any more."""
+    indexes = [path.read_text() for path in folder.glob("groups/*/rljax.json")]
+    names = {name for group in folder.glob("groups/*") for name in os.listdir(group) if "arrays" in name}
+    return {name for name in names if not any(name in index for index in indexes)}
 
 
 def test_ten_kills_at_random_moments_change_no_bit(start, tmp_path):

@@ -194,7 +194,28 @@ def test_sweeps_with_other_seeds_and_budgets_join(luck):
 
 
 def test_policies_are_scored_afresh_in_another_environment(results):
-    assert results.evaluate(0, episodes=2, time_limit=3).scores[:2].tolist() == [[3] * 8, [300] * 8]
+    again = results.evaluate(0, episodes=2, time_limit=3)
+    assert again.scores[:2].tolist() == [[3] * 8, [300] * 8]
+    assert again.labels[0] == "skill=0.001, env.reward=1, env.scored_on=time_limit=3"
+
+
+def test_joined_sweeps_do_not_pass_two_environments_off_as_one():
+    joined = Results.join({"a": sweep(), "b": sweep({"other": Graded()}, Loop(9.0, time_limit=4))})
+    assert joined.labels == ["Graded, Loop", "other, Loop (as in b)"]
+
+
+def test_a_few_lucky_survivors_do_not_win_and_a_failed_seed_says_so(luck):
+    fragility = np.sort(luck)[-2:].mean()
+    with pytest.warns(rljax.DivergenceWarning):
+        results = sweep(grid=[{"skill": 500, "fragility": fragility}, {"skill": 475}])
+    assert results.policy(0, results.best()).agent.skill == 475
+    with pytest.warns(RuntimeWarning, match=f"Seed {luck.argmin()} failed, with non_finite"):
+        results.policy(luck.argmin(), 0)
+
+
+def test_the_best_setting_names_itself_even_if_another_has_more_values():
+    results = sweep(grid=[{"fragility": 0, "skill": 0.5}, {"fragility": 0}])
+    assert results.policy(0, results.best()).agent.skill == 1
 
 
 def test_saved_results_show_everything_without_the_users_code(results, tmp_path):

@@ -169,6 +169,52 @@ def test_own_functions_and_gymnax_classes_are_found_in_what_is_passed():
         rebuilt(masked, Masked(Loop(), lambda obs: [False]))
 
 
+def described(source, **variables):
+    return json.loads(json.dumps(Describer()(eval(source, {"jnp": jnp, **variables}))))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (described("lambda x: x * x"), described("lambda x: -x")),
+        (described("lambda x: jnp.array([1, 2, 3])"), described("lambda x: jnp.array([3, 2, 1])")),
+        (described("lambda x: f(x, b1=1)"), described("lambda x: f(x, b2=1)")),
+        (
+            described("lambda x: x - truth", truth=np.ones(2)),
+            described("lambda x: x - truth", truth=np.zeros(2)),
+        ),
+        (described("lambda x: [n for _ in x]", n=1), described("lambda x: [n for _ in x]", n=2)),
+        (
+            described("(lambda c: lambda x: c['w'])({'w': 1})"),
+            described("(lambda c: lambda x: c['w'])({'w': 7})"),
+        ),
+    ],
+)
+def test_functions_that_differ_are_told_apart(first, second):
+    assert differences(first, second, "score")
+
+
+def test_what_does_not_matter_to_a_function_is_no_difference():
+    saved = described("lambda step: step.reward")
+    assert not differences(saved, described("\n\nlambda t: t.reward", reward=1.0), "measure")
+    saved["with"]["<logic>"] = "3.2 0123456789ab"  # Compiled by another Python.
+    assert not differences(saved, described("lambda step: step.reward"), "measure")
+    assert described("frozenset('abcdef')")["with"] == {"items": list("abcdef")}
+
+
+def test_each_of_a_grids_functions_goes_back_to_its_own_setting():
+    networks = MLP((4,), lambda x: x * x), MLP((4,), lambda x: -x), MLP((4,), jnp.sin)
+    assert rebuilt(networks, networks[1], networks[0]) == networks
+    with pytest.raises(CheckpointError, match="your own code"):
+        rebuilt(networks, networks[1])
+
+
+def test_saving_and_loading_are_silent(run, tmp_path, caplog, capfd):
+    rljax.save(tmp_path, run)
+    rljax.load(tmp_path)
+    assert (caplog.records, *capfd.readouterr()) == ([], "", "")
+
+
 def test_code_that_changed_its_shapes_is_refused(tmp_path, monkeypatch):
     rljax.save(tmp_path, rljax.train(0, Spy(), Loop(), 8))
     monkeypatch.setattr(Spy, "initial_memory", lambda self, n: jnp.zeros((n, 2)))
@@ -183,8 +229,8 @@ def test_a_setting_that_is_newer_than_the_save_takes_its_default():
     saved = Describer()(DQN())
     del saved["with"]["tau"]
     assert differences(saved, Describer()(DQN()), "agent")
-    assert not Pantry({}, {}).differences(saved, Describer()(DQN()), "agent")
-    assert Pantry({}, {}).differences(saved, Describer()(DQN(tau=0.5)), "agent")
+    assert not Pantry({}, []).differences(saved, Describer()(DQN()), "agent")
+    assert Pantry({}, []).differences(saved, Describer()(DQN(tau=0.5)), "agent")
 
 
 def rewrite(folder, **changes):
@@ -253,14 +299,14 @@ def test_arrays_of_every_kind_come_back(tmp_path):
 
 def test_mistaken_calls_say_what_to_do(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rljax.save("a b/ü", run)
+    rljax.save("a [b]/ü", run)
     for call, message in [
         (lambda: rljax.save(run, "here"), "The path comes first"),
-        (lambda: rljax.save("a b/ü", run.policy), "holds a saved run, not a policy"),
-        (lambda: rljax.save("a b", run), "Choose a new or empty folder"),
+        (lambda: rljax.save("a [b]/ü", run.policy), "holds a saved run, not a policy"),
+        (lambda: rljax.save("a [b]", run), "Choose a new or empty folder"),
         (lambda: rljax.load("nowhere"), "Nothing is saved in .*nowhere"),
         (lambda: jax.jit(lambda run: rljax.save("x", run))(run), "runs on the host"),
     ]:
         with pytest.raises((TypeError, CheckpointError, FileNotFoundError), match=message):
             call()
-    assert rljax.load(Path("a b/ü")).steps == 300
+    assert rljax.load(Path("a [b]/ü")).steps == 300
