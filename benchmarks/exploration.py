@@ -12,7 +12,6 @@ from harness import describe_setup, header, row
 
 import rljax
 from rljax.agents import DQN, PPO, RND, VIME, CountBonus, WithBonus
-from rljax.envs import sparse
 from rljax.experiment.labels import label
 from rljax.plot.curves import panels
 from rljax.schedules import Linear
@@ -20,12 +19,9 @@ from rljax.schedules import Linear
 STEPS, TUNING_SEEDS, SEEDS = 200_000, range(1000, 1006), 16
 BASE = PPO(normalise_obs=True)
 TASKS = {
-    "SparseMountainCar": (sparse.sparse_mountain_car, CountBonus(bins=16)),
-    "SparseSwingUp": (
-        sparse.SparseSwingUp,
-        CountBonus(bins=6, low=[-3, -4, -1, -1, -8], high=[3, 4, 1, 1, 8]),
-    ),
-    "LongChain": (sparse.long_chain, CountBonus()),
+    "SparseMountainCar": CountBonus(bins=16),
+    "SparseSwingUp": CountBonus(bins=6, low=[-3, -4, -1, -1, -8], high=[3, 4, 1, 1, 8]),
+    "LongChain": CountBonus(),
 }
 
 
@@ -48,14 +44,14 @@ def methods(counts: CountBonus) -> dict[str, tuple[Any, dict[str, Any]]]:
 
 def scores(picture: str | None) -> None:
     header("Task", "Method", "Tuned to", f"Seeds of {SEEDS} that succeed", "Final return (95% interval)")
-    for ax, (task, (make, counts)) in zip(panels(len(TASKS)), TASKS.items(), strict=True):
+    for ax, (task, counts) in zip(panels(len(TASKS)), TASKS.items(), strict=True):
         for name, (agent, grid) in methods(counts).items():
-            tuning = rljax.sweep(agent, make(), grid=grid, seeds=TUNING_SEEDS, steps=STEPS, progress=False)
+            tuning = rljax.sweep(agent, task, grid=grid, seeds=TUNING_SEEDS, steps=STEPS, progress=False)
             best = tuning.best()
             tuned = tuning.policy(TUNING_SEEDS[0], best).agent
-            results = rljax.sweep(tuned, make(), seeds=SEEDS, steps=STEPS, reports=20, progress=False)
+            results = rljax.sweep(tuned, task, seeds=SEEDS, steps=STEPS, reports=20, progress=False)
             # Success is a reward from the goal in most greedy episodes.
-            played = [rljax.evaluate(1, results.policy(seed), make()).returns for seed in results.seeds]
+            played = [rljax.evaluate(1, results.policy(seed), task).returns for seed in results.seeds]
             succeed, summary = sum(np.mean(returns >= 1) > 0.5 for returns in played), results.summary()
             interval = f"{summary.mean[0]:.2f} ({summary.low[0]:.2f} to {summary.high[0]:.2f})"
             row(
@@ -72,7 +68,7 @@ def scores(picture: str | None) -> None:
 
 def weights() -> None:
     grid = {"weight": [0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1]}
-    agent, env = WithBonus(BASE, VIME()), sparse.sparse_mountain_car()
+    agent, env = WithBonus(BASE, VIME()), "SparseMountainCar"
     results = rljax.sweep(agent, env, grid=grid, seeds=8, steps=STEPS, progress=False)
     header("Weight", *(f"{weight:g}" for weight in grid["weight"]))
     row("Seeds of 8 that succeed", *(results.scores > 0.5).sum(1))
@@ -86,7 +82,7 @@ def cost() -> None:
         for turn in range(4):  # The first compiles.
             for i, agent in enumerate(agents):
                 began, steps = time.perf_counter(), STEPS if turn else 2048
-                rljax.sweep(agent, sparse.sparse_mountain_car(), seeds=seeds, steps=steps, progress=False)
+                rljax.sweep(agent, "SparseMountainCar", seeds=seeds, steps=steps, progress=False)
                 best[i] = min(best[i], time.perf_counter() - began if turn else np.inf)
         row(seeds, f"{best[0]:.2f}", *(f"{ratio:.2f}×" for ratio in best[1:] / best[0]))
 

@@ -78,6 +78,17 @@ def test_features_are_a_name_and_its_settings():
     assert (agent.features, agent.initial_weights) == (rljax.linear.Tiles(tilings=4, tiles=(3, 5)), -2)
 
 
+def test_a_bonus_wraps_the_agent_and_the_grid_reaches_both(capsys):
+    grid = "--grid weight=0.1,0.2 gamma=0.5"
+    printed = printed_by(
+        f"train qlearning --env LongChain --bonus Counts {grid} --seeds 1 --steps 50 --out a", capsys
+    )
+    assert "QLearning + CountBonus" in printed
+    expected = rljax.agents.WithBonus(rljax.agents.QLearning(gamma=0.5), rljax.agents.CountBonus(), 0.2)
+    assert rljax.load("a").policy(0, 1).agent == expected
+    assert train._with_bonus(PPO(), ["vime", "weight=1", "hidden=4,4"]).bonus.hidden == (4, 4)
+
+
 def test_flags_override_a_preset_and_a_grid_reads_values_as_flags_do():
     _, agent, budget = train._read("dqn", shlex.split("--env x --preset Classic --no-double --gamma 0.5"))
     assert agent == rljax.agents.preset(DQN, "classic", double=False, gamma=0.5)

@@ -32,7 +32,7 @@ class Evaluation:
     seed: int | None = None
     """Of a sweep, play only this seed of the best setting."""
     animate: Path | None = None
-    """Save one episode as a .gif, .webp or .png; of a sweep, the best setting's first sound seed, or --seed."""
+    """Save one episode as a .gif, .webp or .png; of a sweep, from its best setting and any --seed."""
     export: Path | None = None
     """Save that policy as a serialised jax.export function."""
 

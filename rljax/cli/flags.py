@@ -17,18 +17,15 @@ from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec
 
 from rljax import linear, schedules
 from rljax.agents.descent import Optimizer
-from rljax.agents.tabular.given_policy import GivenPolicy
 from rljax.config import Real, check_name, unknown
+from rljax.dp.given import GivenPolicy
+from rljax.linear.features import check_features
 from rljax.networks import MLP, ConvNet
 
 Assignments = dict[str, Any]
 
 _SCHEDULES = {kind.__name__.lower(): kind for kind in schedules.Schedule.__subclasses__()}
 _TORSOS = {"mlp": MLP, "conv": ConvNet}
-_FEATURES = {
-    name.lower(): getattr(linear, name)
-    for name in ("OneHot", "Aggregation", "Tiles", "Polynomial", "Fourier", "RadialBasis", "Raw")
-}
 _ACTIVATIONS = ("relu", "tanh", "elu", "gelu", "silu", "leaky_relu")
 _OPTIMIZERS = ("adam", "adamw", "radam", "rmsprop", "sgd", "adagrad", "lion")
 
@@ -78,11 +75,14 @@ def _torso(words: list[str]) -> nn.Module | None:
 
 def _features(words: list[str]) -> linear.Features | None:
     """Read a name and its settings, such as: tiles tilings=16 tiles=4,6."""
-    name = check_name("features", words[0].replace("-", "").replace("_", ""), (*_FEATURES, "auto"))
-    return None if name == "auto" else _FEATURES[name](**_assignments(words[1:]))
+    return (
+        None
+        if words[0].lower() == "auto"
+        else check_features("features", words[0]).replace(**assignments(words[1:]))
+    )
 
 
-def _assignments(words: list[str]) -> Assignments:
+def assignments(words: list[str]) -> Assignments:
     settings = {}
     for word in words:
         name, equals, text = word.partition("=")
@@ -169,12 +169,12 @@ _FLAGS = {
     str: _flag("ID", _one(str)),
     str | None: _flag("NAME", _one(str)),
     Path | None: _flag("PATH", _one(lambda word: Path(word).expanduser())),
-    Assignments: _flag("NAME=VALUE ...", _assignments, lambda _: "None"),
+    Assignments: _flag("NAME=VALUE ...", assignments, lambda _: "None"),
     schedules.Rate: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate, _show_rate),
     schedules.Rate | None: _flag(f"X | {_one_of(_SCHEDULES)} START END STEPS", _rate),
     GivenPolicy | None: _flag("ACTION ...", lambda words: list(map(_number, words))),
     nn.Module | None: _flag("[mlp|conv] [WIDTH ...] [relu|tanh|...] [norm]", _torso, lambda _: "auto"),
-    linear.Features | None: _flag(f"{_one_of(_FEATURES)} [NAME=VALUE ...]", _features, lambda _: "auto"),
+    linear.Features | None: _flag("tiles|fourier|... [NAME=VALUE ...]", _features, lambda _: "auto"),
     Any: _flag("X ...", lambda words: np.squeeze(_numbers(words)).tolist()),
     Optimizer: _flag(_one_of(_OPTIMIZERS), _one(_optimizer), lambda factory: factory.__name__),
 }

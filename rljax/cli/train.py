@@ -19,10 +19,11 @@ from rljax.experiment.groups import EVALUATION
 from rljax.experiment.pictures import MAX_LINES
 
 AGENTS: dict[str, Any] = {
-    name.lower(): kind
-    for name in sorted(agents.__all__)
-    if hasattr(kind := getattr(agents, name), "learn") and name != "Agent"
+    name.lower(): getattr(agents, name)
+    for name in sorted(agents.__all__, key=str.lower)
+    if hasattr(getattr(agents, name), "learn") and name not in ("Agent", "WithBonus")
 }
+BONUSES = {"vime": agents.VIME, "rnd": agents.RND, "counts": agents.CountBonus}
 _BUDGETS, _USUAL_BUDGET = (
     {
         "a2c": 500_000,
@@ -52,6 +53,8 @@ class Experiment:
     """With --bins, the upper edges."""
     preset: str | None = None
     """Start from the agent's tuned settings of this name, such as classic or minatar, and their budget."""
+    bonus: list[str] = dataclasses.field(default_factory=list)
+    """An exploration bonus, vime, rnd or counts, and its settings: vime weight=1e-3 hidden=64."""
     grid: list[str] = dataclasses.field(default_factory=list)
     """Values to try in every combination, such as gamma=0.9,0.99 env.length=0.5,1 network=64:64,128:tanh."""
     seeds: int = 8
@@ -87,7 +90,7 @@ def run(words: list[str]) -> int:
     picture = in_out or pictures.destination(job.plot, "-".join([*names, *env_ids])[:100])
     with _saving_when_stopped(job.out):
         results = sweep(
-            chosen,
+            [_with_bonus(agent, job.bonus) if job.bonus else agent for agent in chosen],
             {env_id: _environment(env_id, job) for env_id in env_ids},
             grid=grid,
             seeds=job.seeds,
@@ -116,6 +119,12 @@ def _read(name: str, options: list[str]) -> tuple[Experiment, Any, int]:
     if job.preset is not None:
         _, (settings, budget) = presets.find(kind, job.preset)
     return job, kind(**settings | given["agent"]), budget
+
+
+def _with_bonus(agent: Any, words: list[str]) -> agents.WithBonus:
+    kind, settings = BONUSES[check_name("bonus", words[0], BONUSES)], flags.assignments(words[1:])
+    weight = {"weight": settings.pop("weight")} if "weight" in settings else {}
+    return agents.WithBonus(agent, kind(**settings), **weight)
 
 
 def _environment(env_id: str, job: Experiment) -> Any:

@@ -8,6 +8,7 @@ from rljax.envs.maximisation_bias import MaximisationBias
 from rljax.envs.pendulum import InvertedPendulum, PixelPendulum
 from rljax.envs.protocol import Env, Outcome, Situation
 from rljax.envs.registry import make, names
+from rljax.envs.sparse import SparseSwingUp
 from rljax.envs.task import Task
 from rljax.envs.wrappers import Masked
 
@@ -22,6 +23,7 @@ __all__ = [
     "PixelPendulum",
     "ShortCorridor",
     "Situation",
+    "SparseSwingUp",
     "Task",
     "from_mdp",
     "make",

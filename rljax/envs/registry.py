@@ -14,6 +14,7 @@ from rljax.envs.finite import from_mdp
 from rljax.envs.maximisation_bias import MaximisationBias
 from rljax.envs.pendulum import InvertedPendulum, PixelPendulum
 from rljax.envs.protocol import Env
+from rljax.envs.sparse import SparseSwingUp, long_chain, sparse_mountain_car
 from rljax.types import Spec
 
 
@@ -44,10 +45,13 @@ _TASKS: dict[str, Callable[..., Env]] = {
     "CliffWalking": _from_problem(problems.cliff_walking),
     "DynaMaze": _from_problem(problems.dyna_maze),
     "InvertedPendulum": InvertedPendulum,
+    "LongChain": long_chain,
     "MaximisationBias": MaximisationBias,
     "PixelPendulum": PixelPendulum,
     "RandomWalk": _from_problem(problems.random_walk, usual_limit=10_000),
     "ShortCorridor": ShortCorridor,
+    "SparseMountainCar": sparse_mountain_car,
+    "SparseSwingUp": SparseSwingUp,
     "WindyGridworld": _from_problem(problems.windy_gridworld),
     **{name: partial(_from_toy_text, name) for name in TOY_TEXT},
 }

@@ -20,7 +20,7 @@ from rljax.types import Action, Spec
 class PaidAtGoal(Settings):
     """`env`, paying 1 on the step that terminates and nothing else."""
 
-    env: Env = real(check=lambda _, env: env)
+    env: Env
 
     @property
     def spec(self) -> Spec:

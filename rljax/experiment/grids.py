@@ -142,7 +142,7 @@ def _choices(path: str, values: Any) -> list[_Choice]:
 def _name(path: str, value: Any) -> Plain:
     if path == "env":
         return labels.env_name(value, envs.make(value))
-    return type(value).__name__ if path == "agent" else labels.plain(value)
+    return labels.agent_name(value) if path == "agent" else labels.plain(value)
 
 
 def _told_apart(path: str, choices: list[_Choice]) -> list[_Choice]:

@@ -40,6 +40,11 @@ def text(value: Any) -> str:
     return str(getattr(value, "__name__", value))
 
 
+def agent_name(agent: Any) -> str:
+    is_wrapper = hasattr(agent, "agent") and hasattr(agent, "bonus")
+    return f"{agent_name(agent.agent)} + {type(agent.bonus).__name__}" if is_wrapper else type(agent).__name__
+
+
 def env_name(given: Any, env: Any) -> str:
     if isinstance(env, GymnaxEnv):
         return (

@@ -139,7 +139,7 @@ def _train(
     work = [(group, float(group.runs * group.course.block)) for share in shares for group in share]
     done = sum(size * group.blocks for group, size in work)
     total = sum(size * int(group.course.ends[-1]) for group, size in work)
-    names = ", ".join(dict.fromkeys(type(course.cohort.shared.agent).__name__ for course in courses))
+    names = ", ".join(dict.fromkeys(labels.agent_name(course.cohort.shared.agent) for course in courses))
     unfinished = [
         x for x in courses if not (pasts[x.number].lanes and all(g.finished for g in shares[x.number]))
     ]

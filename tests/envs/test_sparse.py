@@ -46,13 +46,18 @@ def test_the_pole_obeys_mechanics():
     def energy_and_momentum(state):
         _, speed, angle, spin = np.float64(state)
         kinetic = 1.1 * speed**2 / 2 + 0.1 * 0.5 * speed * spin * np.cos(angle) + 0.1 * 0.25 * spin**2 * 2 / 3
-        return np.array([kinetic + 0.1 * 9.8 * 0.5 * np.cos(angle), 1.1 * speed + 0.1 * 0.5 * spin * np.cos(angle)])
+        return np.array(
+            [kinetic + 0.1 * 9.8 * 0.5 * np.cos(angle), 1.1 * speed + 0.1 * 0.5 * spin * np.cos(angle)]
+        )
 
     start = jnp.array([0, 0.2, 1.0, 0])
     end = jax.lax.fori_loop(0, 5000, lambda _, state: env.advance(None, state, 2)[0], start)
     # The force of 3 does work along the cart's path, and gives an impulse over half a second.
     assert_allclose(energy_and_momentum(end) - energy_and_momentum(start), [3 * end[0], 3 * 0.5], rtol=3e-3)
-    assert [bool(env.advance(None, jnp.array([0, 0, angle, 0]), 1)[1]) for angle in (0.6, 0.7)] == [True, False]
+    assert [bool(env.advance(None, jnp.array([0, 0, angle, 0]), 1)[1]) for angle in (0.6, 0.7)] == [
+        True,
+        False,
+    ]
 
 
 def test_the_chain_has_one_way_through_and_a_small_lure():

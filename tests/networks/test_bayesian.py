@@ -31,7 +31,9 @@ def scattered(network, inputs, seed=0):
 
 def beliefs(variables):
     params = variables["params"]
-    return [Normal(params[f"mu_{i}"], jax.nn.softplus(params[f"rho_{i}"]) ** 2) for i in range(len(params) // 2)]
+    return [
+        Normal(params[f"mu_{i}"], jax.nn.softplus(params[f"rho_{i}"]) ** 2) for i in range(len(params) // 2)
+    ]
 
 
 def test_the_divergence_is_of_the_new_belief_from_the_old():
@@ -69,7 +71,12 @@ def test_the_gain_approaches_the_exact_divergence_after_a_real_update(hidden):
             curvature = (1 if "mu" in name else 2 * jax.nn.sigmoid(rho) ** 2) / jax.nn.softplus(rho) ** 2
             new[name] = value - step * slopes[name] / curvature
         pairs = zip(beliefs({"params": new}), beliefs(variables), strict=True)
-        return sum((jnp.log(old.std / q.std) + (q.variance + (q.mean - old.mean) ** 2) / (2 * old.variance) - 0.5).sum() for q, old in pairs)
+        return sum(
+            (
+                jnp.log(old.std / q.std) + (q.variance + (q.mean - old.mean) ** 2) / (2 * old.variance) - 0.5
+            ).sum()
+            for q, old in pairs
+        )
 
     exact = jax.jit(jax.vmap(divergence, (0, 0, None)))
     gain = jax.jit(lambda step: network.apply(variables, x, y, step, method="information_gain"))
@@ -90,14 +97,23 @@ def test_moments_and_local_draws_match_networks_with_drawn_weights():
     outputs = np.tile(x, (draws, 1))
     for i, (mean, variance) in enumerate(beliefs(variables)):
         inputs = np.column_stack([np.maximum(outputs, 0) if i else outputs, np.ones(draws)])
-        outputs = np.einsum("noi,ni->no", random.normal(mean, np.sqrt(variance), (draws, *mean.shape)), inputs)
-    predicted, local = network.apply(variables, x, method="predict"), network.apply(variables, np.tile(x, (draws, 1)), 0)
+        outputs = np.einsum(
+            "noi,ni->no", random.normal(mean, np.sqrt(variance), (draws, *mean.shape)), inputs
+        )
+    predicted, local = (
+        network.apply(variables, x, method="predict"),
+        network.apply(variables, np.tile(x, (draws, 1)), 0),
+    )
     for mean, std in ((predicted.mean, predicted.std), (local.mean(0), local.std(0))):
         assert_allclose([mean, std], [outputs.mean(0), outputs.std(0)], atol=0.03)
     assert_allclose(network.apply(variables, x), predicted.mean)
     expected = stats.norm(outputs, 1).logpdf(y).sum(1).mean()
-    sampled = network.apply(variables, np.tile(x, (draws, 1)), np.tile(y, (draws, 1)), 1, method="log_likelihood")
-    assert_allclose([network.apply(variables, x, y, method="log_likelihood"), sampled.mean()], expected, rtol=0.02)
+    sampled = network.apply(
+        variables, np.tile(x, (draws, 1)), np.tile(y, (draws, 1)), 1, method="log_likelihood"
+    )
+    assert_allclose(
+        [network.apply(variables, x, y, method="log_likelihood"), sampled.mean()], expected, rtol=0.02
+    )
 
 
 def test_maximising_the_elbo_on_minibatches_finds_the_exact_posterior():
@@ -114,9 +130,13 @@ def test_maximising_the_elbo_on_minibatches_finds_the_exact_posterior():
         return (optax.apply_updates(carry[0], updates), state), None
 
     start = network.init(jax.random.key(0), x)
-    learnt = jax.lax.scan(step, (start, optimiser.init(start)), jax.random.split(jax.random.key(1), 6000))[0][0]
+    learnt = jax.lax.scan(step, (start, optimiser.init(start)), jax.random.split(jax.random.key(1), 6000))[0][
+        0
+    ]
     found = network.apply(learnt, [1], method="predict")
-    assert_allclose([found.mean[0], found.std[0]], [(x * y).sum() / 2**2 / precision, precision**-0.5], rtol=0.04)
+    assert_allclose(
+        [found.mean[0], found.std[0]], [(x * y).sum() / 2**2 / precision, precision**-0.5], rtol=0.04
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,7 +145,10 @@ def test_maximising_the_elbo_on_minibatches_finds_the_exact_posterior():
         (lambda: BayesianMLP(1, noise_std=0), "noise_std must be"),
         (lambda: BayesianMLP(1, hidden=(0,)), "hidden must be"),
         (lambda: ONE_WEIGHT.apply(belief(0, 1), np.ones((3, 2))), "takes 1 inputs, but got 2"),
-        (lambda: ONE_WEIGHT.apply(belief(0, 1), np.ones((3, 1)), np.ones(3), method="elbo"), r"shape \(3, 1\), but has \(3,\)"),
+        (
+            lambda: ONE_WEIGHT.apply(belief(0, 1), np.ones((3, 1)), np.ones(3), method="elbo"),
+            r"shape \(3, 1\), but has \(3,\)",
+        ),
     ],
 )
 def test_bad_input_is_refused(call, message):

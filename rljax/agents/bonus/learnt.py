@@ -93,11 +93,10 @@ class LearntBonus(Settings, kw_only=True):
     def reward(
         self, state: LearntState, key: Key[Array, ""], block: Transition, clock: Time
     ) -> tuple[LearntState, Float[Array, "T N"], Metrics]:
-        """Rate the block as the model stands, and then update once for each multiple of `train_every` in it."""
+        """Rate the block as the model stands, then update once for each multiple of `train_every` in it."""
         if block.reward.size > self.buffer_size:
-            raise ValueError(
-                f"The bonus's buffer_size must hold a block of {block.reward.size} steps, but is {self.buffer_size}."
-            )
+            held = f"a block of {block.reward.size} steps, but is {self.buffer_size}"
+            raise ValueError(f"The bonus's buffer_size must hold {held}.")
         clock, replay = Clock.at(clock), state.replay.add(_flat(state.normaliser.spec, block))
         state = state.replace(normaliser=state.normaliser.add_obs(block))
         novelty, counts = self.assess(state, block).astype(jnp.float32), ~block.terminated

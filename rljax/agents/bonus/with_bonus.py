@@ -29,7 +29,7 @@ class Bonus(Protocol):
     def reward(
         self, state: State, key: Key[Array, ""], block: Transition, clock: Clock
     ) -> tuple[State, Float[Array, "T N"], Metrics]:
-        """Rate the novelty of each step, so that a usual one gets about 1 or less, and learn from the block."""
+        """Rate the novelty of each step, a usual one at about 1 or less, and learn from the block."""
         ...
 
 
@@ -55,7 +55,7 @@ def _check_bonus(name: str, bonus: Any) -> Bonus:
 class WithBonus(Settings):
     """`agent`, which learns from r + weight * bonus. Reported returns stay the task's own.
 
-    The bonus is added once, as a block is collected, and the agent draws the random numbers that it would alone.
+    The bonus is added once, as a block is collected. The agent draws the random numbers that it would alone.
     """
 
     agent: Agent = real(dataclasses.MISSING, _check_agent)

@@ -49,13 +49,20 @@ def test_the_contract_holds(agent, bonus, env):
     [
         (ON_POLICY, VIME(**SMALL), Cards()),
         (REPLAY, VIME(**SMALL), "CartPole-v1"),
-        (SAC(network=MLP((8,)), learning_starts=20, batch_size=8, buffer_size=200), VIME(**SMALL), "Pendulum-v1"),
+        (
+            SAC(network=MLP((8,)), learning_starts=20, batch_size=8, buffer_size=200),
+            VIME(**SMALL),
+            "Pendulum-v1",
+        ),
         (QLearning(), Constant(np.nan), "RandomWalk"),
     ],
     ids=["tuples", "replay", "continuous", "NaN"],
 )
 def test_with_no_weight_the_run_is_the_base_agents(agent, bonus, env):
-    alone, wrapped = rljax.train(0, agent, env, 320), rljax.train(0, WithBonus(agent, bonus, weight=0), env, 320)
+    alone, wrapped = (
+        rljax.train(0, agent, env, 320),
+        rljax.train(0, WithBonus(agent, bonus, weight=0), env, 320),
+    )
     assert leaves_equal((wrapped.state.agent, wrapped.streams), (alone.state, alone.streams))
     if isinstance(bonus, VIME):
         weighted = rljax.train(0, WithBonus(agent, bonus, weight=0.1), env, 320)
@@ -67,7 +74,9 @@ def test_the_agent_learns_the_bonus_once_but_returns_stay_the_tasks_own():
     run = rljax.train(0, agent, Discretised(Script(jnp.array([5.0, -3, 10])), 3, 0, 3), 3000)
     assert (run.metrics["episode_return"] == 12).all()
     assert (rljax.evaluate(0, run).returns == 12).all()
-    assert_allclose(agent.values(run.state, jnp.arange(3)), [12 + 40, 7 + 20, 10], atol=1e-3)  # None at the end.
+    assert_allclose(
+        agent.values(run.state, jnp.arange(3)), [12 + 40, 7 + 20, 10], atol=1e-3
+    )  # None at the end.
     assert_allclose(run.metrics["bonus"], 40 / 3, rtol=1e-6)
     assert run.policy.state.bonus is None
     assert run.policy.table().shape == (3, 2)
@@ -123,11 +132,23 @@ def test_novelty_falls_on_what_is_seen_often_and_stays_higher_on_what_is_new(kin
     bonus, random = kind(train_every=8), np.random.default_rng(0)
 
     def steps(centre):
-        obs, action = random.normal(centre, 1, (16, 16, 2)).astype(np.float32), random.integers(2, size=(16, 16))
-        return block_of(reward=np.zeros((16, 16)), obs=obs, action=action, next_obs=np.sin(obs) + action[..., None])
+        obs, action = (
+            random.normal(centre, 1, (16, 16, 2)).astype(np.float32),
+            random.integers(2, size=(16, 16)),
+        )
+        return block_of(
+            reward=np.zeros((16, 16)), obs=obs, action=action, next_obs=np.sin(obs) + action[..., None]
+        )
 
-    seen, new = steps(0), steps(0)._replace(**{name: getattr(steps(4), name) + 4 for name in ("obs", "next_obs")})
-    state, reward, history = bonus.init(KEY, rljax.Spec(Box(shape=(2,)), Discrete(2))), jax.jit(bonus.reward), []
+    seen, new = (
+        steps(0),
+        steps(0)._replace(**{name: getattr(steps(4), name) + 4 for name in ("obs", "next_obs")}),
+    )
+    state, reward, history = (
+        bonus.init(KEY, rljax.Spec(Box(shape=(2,)), Discrete(2))),
+        jax.jit(bonus.reward),
+        [],
+    )
     for turn in range(60):
         state, _, metrics = reward(state, KEY, seen, rljax.Clock.at(256 * turn))
         history.append(metrics["novelty"].total / metrics["novelty"].weight)
@@ -140,9 +161,19 @@ def test_the_model_sees_the_action_that_the_environment_took_and_no_terminal_suc
     start = bonus.init(KEY, rljax.Spec(Box(shape=(1,)), Box(0, 10, (1,))))
 
     def after(action, last_obs):
-        obs, next_obs = np.arange(16.0).reshape(16, 1, 1), np.append(np.arange(1, 16), last_obs).reshape(16, 1, 1)
-        fields = {"obs": obs, "next_obs": next_obs, "action": np.full((16, 1, 1), action), "terminated": obs[..., 0] == 15}
-        return jax.jit(bonus.reward)(start, KEY, block_of(reward=np.zeros((16, 1)), **fields), rljax.Clock.at(0))
+        obs, next_obs = (
+            np.arange(16.0).reshape(16, 1, 1),
+            np.append(np.arange(1, 16), last_obs).reshape(16, 1, 1),
+        )
+        fields = {
+            "obs": obs,
+            "next_obs": next_obs,
+            "action": np.full((16, 1, 1), action),
+            "terminated": obs[..., 0] == 15,
+        }
+        return jax.jit(bonus.reward)(
+            start, KEY, block_of(reward=np.zeros((16, 1)), **fields), rljax.Clock.at(0)
+        )
 
     assert leaves_equal(after(10.0, 16), after(99.0, np.nan))
     assert not leaves_equal(after(10.0, 16)[0].params, after(9.0, 16)[0].params)
@@ -150,7 +181,11 @@ def test_the_model_sees_the_action_that_the_environment_took_and_no_terminal_suc
 
 def test_it_sweeps_and_resumes_like_any_agent(tmp_path):
     agent = WithBonus(ON_POLICY, VIME(**SMALL))
-    call = {"grid": {"weight": [0.1], "gamma": [0.5], "bonus.noise_std": [1, 5]}, "seeds": 2, "progress": False}
+    call = {
+        "grid": {"weight": [0.1], "gamma": [0.5], "bonus.noise_std": [1, 5]},
+        "seeds": 2,
+        "progress": False,
+    }
     rljax.sweep(agent, "SparseSwingUp", steps=64, checkpoint=tmp_path, **call)
     rljax.sweep(agent, "SparseSwingUp", steps=128, checkpoint=tmp_path, **call)
     resumed, whole = rljax.load(tmp_path), rljax.sweep(agent, "SparseSwingUp", steps=128, keep="run", **call)
@@ -173,10 +208,16 @@ def test_vime_solves_the_sparse_mountain_car_where_ppo_never_sees_the_goal():
         (lambda: WithBonus(VIME(), PPO()), "agent must be an agent"),
         (lambda: WithBonus(PPO(), VIME), "such as rljax.agents.VIME"),
         (lambda: WithBonus(PPO(), VIME(), weight=-1), "weight must be"),
-        (lambda: rljax.train(0, WithBonus(PPO(), CountBonus()), "SparseSwingUp", 1e4), "Pass bins, or use VIME"),
+        (
+            lambda: rljax.train(0, WithBonus(PPO(), CountBonus()), "SparseSwingUp", 1e4),
+            "Pass bins, or use VIME",
+        ),
         (lambda: rljax.train(0, WithBonus(PPO(), CountBonus(bins=4)), "SparseSwingUp", 1e4), "has no bound"),
         (lambda: rljax.train(0, WithBonus(PPO(), RND(buffer_size=99)), Loop(), 1e4), "must hold a block"),
-        (lambda: rljax.sweep(WithBonus(PPO(), RND()), Loop(), seeds=1, steps=1e4, memory=1e6), "Lower bonus.buffer_size"),
+        (
+            lambda: rljax.sweep(WithBonus(PPO(), RND()), Loop(), seeds=1, steps=1e4, memory=1e6),
+            "Lower bonus.buffer_size",
+        ),
     ],
 )
 def test_misuse_is_refused(call, message):
