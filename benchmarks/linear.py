@@ -13,7 +13,7 @@ import tyro
 from harness import describe_setup, header, measure, row
 
 LOGS, SAMPLES = 100, 8600  # About 1000 episodes of random actions in each.
-CONTENDERS = {"numpy": "NumPy", "vmap": "`jit(vmap(lspi))`", "threads": "The same, a thread a core"}
+CONTENDERS = {"numpy": "NumPy", "vmap": "`jit(vmap(lspi))`", "spread": "`spread(lspi)`"}
 
 
 def contend(*arguments: object) -> dict[str, float]:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import rljax
-from rljax import linear, placement
+from rljax import linear
 
 GAMMA, ACTIONS, ITERATIONS = 0.95, 3, 20
 CENTRES = np.stack(np.meshgrid([-np.pi / 4, 0, np.pi / 4], [-1, 0, 1], indexing="ij")).reshape(2, -1, 1)
@@ -72,19 +72,9 @@ def lspi(contender: str, dtype: str, logs: str, samples: str) -> dict[str, float
         return tuple(map(np.array, zip(*map(solver, *columns), strict=True)))
 
     batched = jax.jit(jax.vmap(solve))
-    shares = list(zip(*(np.array_split(x, placement.workers()) for x in columns), strict=True))
-
-    def in_threads() -> Any:
-        def solve_share(share: Any, _: Any) -> Any:
-            with jax.enable_x64(dtype == "float64"):  # Each thread has its own flag.
-                return jax.device_get(batched(*share))
-
-        return tuple(
-            map(np.concatenate, zip(*placement.run_groups(solve_share, shares, len(shares)), strict=True))
-        )
-
+    spread = rljax.spread(solve)
     work = {
-        "threads": in_threads,
+        "spread": lambda: spread(*columns),
         "vmap": lambda: batched(*columns),
         "numpy": lambda: one_by_one(numpy_lspi),
     }[contender]

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         export,
         load,
         save,
+        spread,
         sweep,
     )
     from rljax.faults import DivergenceWarning, FaultError, Faults
@@ -41,7 +42,7 @@ __all__ = [
     "CheckpointError", "Clock", "Count", "Decision", "DivergenceWarning", "Episodes", "FaultError", "Faults",
     "Mean", "Policy", "Report", "Results", "Run", "Spec", "Transition", "agents", "animate", "as_function",
     "bandits", "collect", "dp", "envs", "evaluate", "export", "linear", "load", "networks", "ops", "plot",
-    "replay", "resume", "save", "schedules", "spaces", "sweep", "testing", "train",
+    "replay", "resume", "save", "schedules", "spaces", "spread", "sweep", "testing", "train",
 ]  # fmt: skip
 
 _HOMES = {
@@ -55,6 +56,7 @@ _HOMES = {
         "export",
         "load",
         "save",
+        "spread",
         "sweep",
     ),
     "faults": ("DivergenceWarning", "FaultError", "Faults"),

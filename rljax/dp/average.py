@@ -42,10 +42,7 @@ def relative_value_iteration(
     aim = np.nan if tolerance is None else check_positive("tolerance", tolerance)
     limit = check_count("max_iterations", max_iterations)
 
-    def work() -> tuple[AverageSolution, Int[Array, " 2"]]:
-        return _solve(mdp.dynamics, mdp.start, aim, limit)
-
-    solution, unequal = in_precision(check_model(mdp).dtype, work)
+    solution, unequal = in_precision(check_model(mdp).dtype, _solve, mdp.dynamics, mdp.start, aim, limit)
     if is_traced(solution) or solution.converged:
         return solution
     if min(unequal) >= 0:

@@ -63,7 +63,7 @@ def _q(mdp: MDP, q: Any) -> ActionValues:
 
 
 def _apply(operator: Callable[..., Array], mdp: MDP, *arguments: Any) -> Array:
-    return in_precision(mdp.dtype, lambda: operator(mdp.dynamics, *arguments))
+    return in_precision(mdp.dtype, operator, mdp.dynamics, *arguments)
 
 
 def _state_values(model: Dynamics, q: ActionValues, policy: Array | None) -> Values:

@@ -40,7 +40,9 @@ def backward_induction(mdp: MDP, horizon: int, *, final_values: Any = None) -> P
         )
     if final_values is not None:
         final_values = take_values(mdp, "final_values", final_values, S=(states,))
-    return in_precision(mdp.dtype, lambda: finite(induct(mdp.dynamics, final_values, horizon, True)))
+    return in_precision(
+        mdp.dtype, lambda *model: finite(induct(*model, horizon, True)), mdp.dynamics, final_values
+    )
 
 
 def finite(plan: Plan) -> Plan:

@@ -1,7 +1,7 @@
 """Running in a model's own precision, whatever JAX's global flag."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -14,12 +14,21 @@ T = TypeVar("T")
 _ALIGNMENT = 64  # Bytes. XLA copies, at every call, an array that starts anywhere else.
 
 
-def in_precision(dtype: np.dtype, work: Callable[[], T]) -> T:
+def in_precision(dtype: np.dtype, work: Callable[..., T], *arguments: Any) -> T:
     """Do a plain call's `work` on a float64 model in float64. NumPy results then keep that precision."""
     if dtype != np.float64 or transforming():
-        return work()
+        return work(*arguments)
     with jax.enable_x64(True):
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[()], work())
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[()], work(*views(arguments)))
+
+
+def views(tree: T) -> T:
+    """Give each NumPy array a new identity.
+
+    JAX remembers how it converted one, by identity, for as long as a program holds the result. It does not
+    remember the precision, so an array that is used in both crashes or is silently rounded.
+    """
+    return jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, tree)
 
 
 def stored(dtype: np.dtype, tree: T) -> T:

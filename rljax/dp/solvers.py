@@ -95,7 +95,7 @@ def soft_value_iteration(
     """
     temperature = check_positive("temperature", temperature)
 
-    def work() -> Solution:
+    def work(mdp: MDP) -> Solution:
         tau = jnp.asarray(temperature, working_dtype(mdp))
         plain = episodic.ending_where_idle(mdp.dynamics) if mdp.undiscounted else mdp.dynamics
         model = Soft.of(plain, jnp.where(tau > 0, tau, jnp.nan), mdp.terminal)
@@ -103,7 +103,7 @@ def soft_value_iteration(
         method = "fastest" if mdp.undiscounted else "value"
         return solving.run(model, mdp.undiscounted, Request(method, tolerance, max_iterations, history))
 
-    return in_precision(check_model(mdp).dtype, work).replace(layout=mdp.layout)
+    return in_precision(check_model(mdp).dtype, work, mdp).replace(layout=mdp.layout)
 
 
 def evaluate_policy(
@@ -133,7 +133,7 @@ def evaluate_policy(
     policy = take_policy(check_model(mdp), policy, checks)
     request = Request(_EVALUATIONS[check_name("method", method, _EVALUATIONS)], tolerance, max_iterations)
 
-    def work() -> Float[Array, " S"]:
+    def work(mdp: MDP, policy: Any) -> Float[Array, " S"]:
         model = _under(mdp.dynamics, policy)
         model = model.replace(rewards=checks.spoil(model.rewards))
         if horizon is not None:
@@ -143,14 +143,14 @@ def evaluate_policy(
             solution.values * jnp.where(solution.converged, 1, jnp.nan) if transforming() else solution.values
         )
 
-    return in_precision(mdp.dtype, work)
+    return in_precision(mdp.dtype, work, mdp, policy)
 
 
 _under = jax.jit(Dynamics.under)
 
 
 def _solve(mdp: MDP, request: Request) -> Solution:
-    def work() -> Solution:
+    def work(mdp: MDP) -> Solution:
         return solving.run(mdp.dynamics, mdp.undiscounted, request)
 
-    return in_precision(check_model(mdp).dtype, work).replace(layout=mdp.layout)
+    return in_precision(check_model(mdp).dtype, work, mdp).replace(layout=mdp.layout)

@@ -29,7 +29,7 @@ def occupancy(mdp: MDP, policy: Any, *, start: Any = None, normalise: bool = Fal
     if start is not None:
         start = inputs.distribution("start", start, mdp.num_states, working_dtype(mdp), checks)
     first = mdp.start if start is None else start
-    visits = checks.spoil(in_precision(mdp.dtype, lambda: _visits(mdp.dynamics, policy, first)))
+    visits = checks.spoil(in_precision(mdp.dtype, _visits, mdp.dynamics, policy, first))
     if not is_traced(visits) and np.isnan(visits).any():
         raise ConvergenceError(
             f"Episodes last too long, at this gamma, to count visits in {mdp.dtype}. Lower gamma."

@@ -58,7 +58,8 @@ def whitened(features: Vector, whitener: Square | None) -> Vector:
 
 def _inverse_root(squares: Float[Array, " k"]) -> Float[Array, " k"]:
     """A feature of which the log saw only a far tail counts as unseen. Its weight would overflow."""
-    return jax.lax.stop_gradient(jnp.where(squares <= 1e-30 * squares.max(), 0, jax.lax.rsqrt(squares)))
+    unseen = squares <= 1e-30 * jnp.minimum(squares.max(), 1)
+    return jax.lax.stop_gradient(jnp.where(unseen, 0, jax.lax.rsqrt(squares)))
 
 
 class Equations(NamedTuple):
@@ -83,6 +84,12 @@ class Equations(NamedTuple):
         if self.whitener is not None:
             return self.whitener @ solution
         return _inverse_root(self.squares + ridge)[:, None] * solution
+
+    def unexplained(self, ridge: Real) -> Float[Array, ""]:
+        """Return the share of the target that lies in directions too weak to solve for."""
+        matrix, target = self.balanced(ridge)
+        residual = target - matrix @ limit_of_ridge(matrix, target, noise_floor(matrix))
+        return abs(residual).max() / jnp.maximum(abs(target).max(), jnp.finfo(matrix.dtype).tiny)
 
     def solve(self, ridge: Real) -> tuple[Float[Array, "k m"], Bool[Array, ""]]:
         """Return the weights, and whether they meet the equations. If they do not, none do."""
@@ -116,4 +123,7 @@ def limit_of_ridge(matrix: Square, target: Float[Array, "k m"], nudge: Real) -> 
 
 
 def meets(matrix: Square, solution: Float[Array, "k m"], target: Float[Array, "k m"]) -> Bool[Array, ""]:
-    return abs(target - matrix @ solution).max() <= jnp.finfo(matrix.dtype).eps ** 0.25 * abs(target).max()
+    """Judge each equation by its own terms, or a large reward would excuse a small one that never ends."""
+    eps, residual, largest = jnp.finfo(matrix.dtype).eps, abs(target - matrix @ solution), abs(target).max()
+    terms = jnp.minimum(abs(matrix) @ abs(solution) + abs(target), largest)
+    return (residual <= eps**0.25 * terms + eps**0.5 * largest).all()

@@ -136,7 +136,10 @@ def take(
         for name in ("rewards", "next_features", *["actions"] * by_action):
             if getattr(given, name) is None:
                 missing = aliases.get(name, name)
-                raise TypeError(f"Pass {missing} too, or in place of the arrays a block from rljax.collect.")
+                raise TypeError(
+                    f"Pass {missing} too, or in place of the arrays a block from rljax.collect. "
+                    "For several parts, lstd and brm take iter(parts)."
+                )
     in_part = "" if part is None else f" of part {part}"
     data = Data(
         _as_arrays(given, basis),
@@ -274,6 +277,8 @@ def _check_values(data: Data) -> None:
     for name in ("sample_weights", "ratios"):
         if (column := getattr(log, name)) is not None:
             require(name, column, _finite_rows(column) & (column >= 0), "finite and not negative")
+    if log.sample_weights is not None:
+        data.checks.refuse(~(log.sample_weights > 0).any(), lambda: "sample_weights gives no row any weight.")
     for name in _FLAGS:
         if (column := getattr(log, name)) is not None and column.ndim == 1 and column.dtype != bool:
             require(name, column, (column == 0) | (column == 1), "True or False")

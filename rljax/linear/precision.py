@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rljax.dp import inputs
-from rljax.dp.precision import in_precision
+from rljax.dp.precision import in_precision, views
 from rljax.placement import transforming
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ def widest(work: Callable[[], T]) -> T:
 def shapes(function: Callable[..., T], *arguments: Any) -> T:
     """`jax.eval_shape`, in the precision of `widest`."""
     with contextlib.nullcontext() if transforming() else jax.enable_x64(True):
-        return jax.eval_shape(function, *_views(arguments))
+        return jax.eval_shape(function, *views(arguments))
 
 
 def narrowed(dtype: np.dtype, tree: T) -> T:
@@ -42,26 +42,20 @@ def narrowed(dtype: np.dtype, tree: T) -> T:
     return tree if dtype == np.float64 else jax.tree.map(narrow, tree)
 
 
-# JAX remembers how it converted a NumPy array, by identity, for as long as a program holds the result. It
-# does not remember the precision, so an array that is used in both crashes or is silently rounded. What
-# follows keeps a caller's own arrays out of that memory.
-
-
 def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     """`jax.jit`, which is given fresh views of any NumPy arrays."""
     compiled = jax.jit(function, **options)
-    return lambda *arguments: compiled(*_views(arguments))
+    return lambda *arguments: compiled(*views(arguments))
 
 
 def call(function: Callable[[Any], Any], argument: Any) -> Any:
-    """Call a caller's function, and keep only copies of the NumPy arrays that it closes over."""
+    """Call a caller's function, and keep only copies of the NumPy arrays that it closes over; see `views`.
+
+    If a float32 program of the caller's already holds such an array, the function sees it rounded.
+    """
     if jnp.result_type(float) == jnp.float32:
         return function(argument)
     program, shapes = jax.make_jaxpr(lambda given: function(given), return_shape=True)(argument)
     consts = [const if isinstance(const, jax.Array) else np.array(const) for const in program.consts]
     results = jax.core.eval_jaxpr(program.jaxpr, consts, *jax.tree.leaves(argument))
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
-
-
-def _views(tree: T) -> T:
-    return jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, tree)

@@ -20,6 +20,8 @@ from rljax.linear.vectors import Dense, Vector
 from rljax.placement import transforming
 from rljax.types import Transition
 
+_MORE_THAN_ROUNDING = 1e-8
+
 
 def lstd(
     features: Any,
@@ -58,7 +60,7 @@ def lstd(
     )
     given = Log(features, rewards, next_features, terminated, sample_weights, truncated, ratios)
     parts = _parts(given, basis)
-    return _fit(estimator, parts if lam is None else map(_warn_of_gaps, parts), ridge)
+    return _fit(estimator, parts if lam is None else _warning_of_gaps(parts), ridge)
 
 
 def brm(
@@ -139,28 +141,40 @@ def _parts(given: Log, basis: Any) -> Iterator[Data]:
         if isinstance(part, Transition):
             part = (part,)
         if not isinstance(part, tuple) or len(part) > 5:
-            raise TypeError("Each part must be a block, or (features, rewards, next_features, terminated).")
+            raise TypeError(
+                "Each part must be a block, or (features, rewards, next_features, terminated, truncated)."
+            )
         names = ("features", "rewards", "next_features", "terminated", "truncated")
         yield take(given._replace(**dict(zip(names, part, strict=False))), basis, part=number)
 
 
-def _warn_of_gaps(data: Data) -> Data:
+def _warning_of_gaps(parts: Iterator[Data]) -> Iterator[Data]:
     """A trace that runs on into another episode gives wrong values, and nothing else would show it."""
-    log = data.log
-    if not is_traced(log):
-        rows = np.flatnonzero(~log.ended()[:-1][:10_000])
-        for here, there in zip(*map(jax.tree.leaves, (log.features, log.next_features)), strict=True):
-            if here.shape != there.shape:
-                continue
-            follows = np.isclose(there[rows], here[rows + 1], atol=1e-5).all(tuple(range(1, here.ndim)))
-            if not follows.all():
-                warnings.warn(
-                    f"lam needs the rows in order, but the one after {data.place(rows[follows.argmin()])} "
-                    "does not start where that ended. Mark time-outs and gaps in truncated.",
-                    stacklevel=4,
-                )
-                break
-    return data
+    last: Data | None = None
+    for data in parts:
+        if not is_traced(data.log):
+            rows = np.flatnonzero(~data.log.ended()[:-1][:10_000])
+            _warn_unless_followed(data, rows, data, rows + 1)
+            if last and not last.log.ended()[-1]:
+                _warn_unless_followed(last, np.array([len(last.log.rewards) - 1]), data, np.array([0]))
+            last = data
+        yield data
+
+
+def _warn_unless_followed(earlier: Data, rows: np.ndarray, later: Data, next_rows: np.ndarray) -> None:
+    for there, here in zip(
+        *map(jax.tree.leaves, (earlier.log.next_features, later.log.features)), strict=True
+    ):
+        if here.shape[1:] != there.shape[1:]:
+            continue
+        follows = np.isclose(there[rows], here[next_rows], atol=1e-5).all(tuple(range(1, here.ndim)))
+        if not follows.all():
+            warnings.warn(
+                f"lam needs the rows in order, but the one after {earlier.place(rows[follows.argmin()])} "
+                "does not start where that ended. Mark time-outs and gaps in truncated.",
+                stacklevel=6,
+            )
+            return
 
 
 def _fit(estimator: Estimator, parts: Iterator[Data], ridge: Real) -> Float[Array, " k"]:
@@ -168,10 +182,18 @@ def _fit(estimator: Estimator, parts: Iterator[Data], ridge: Real) -> Float[Arra
     if first is None:
         raise ValueError("The iterator gave no transitions.")
     sums, dtype = accumulate(estimator, itertools.chain([first], parts), ridge), first.dtype
-    return precision.narrowed(dtype, solved(*precision.widest(lambda: _solve(sums, ridge))))
+    weights, met, unexplained = precision.widest(lambda: _solve(sums, ridge))
+    if not is_traced(met) and met and unexplained > _MORE_THAN_ROUNDING:
+        warnings.warn(
+            "The features are so nearly dependent that a direction which matters was left out. "
+            "Centre them, as low and high do for Polynomial, or pass a ridge.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return precision.narrowed(dtype, solved(weights, met))
 
 
 @precision.jit
-def _solve(sums: Equations, ridge: Real) -> tuple[Float[Array, " k"], Any]:
+def _solve(sums: Equations, ridge: Real) -> tuple[Float[Array, " k"], Any, Float[Array, ""]]:
     weights, met = sums.solve(ridge)
-    return weights[:, 0], met
+    return weights[:, 0], met, sums.unexplained(ridge)

@@ -11,7 +11,7 @@ from rljax.dp import MDP, inputs
 from rljax.dp.policies import check_model, take_policy, working_dtype
 from rljax.dp.transitions import array_module
 from rljax.linear import log, precision
-from rljax.linear.features import Features
+from rljax.linear.features import check_features
 from rljax.linear.features.base import check_array
 from rljax.linear.log import Data, Log
 from rljax.linear.regression import fixed_point
@@ -64,7 +64,9 @@ def true_values(transitions: Any, rewards: Any, *, gamma: Real) -> Float[Array, 
 
         values = linalg.spsolve((eye_array(len(rewards)) - gamma * transitions).tocsr(), rewards)
         return precision.narrowed(dtype, values)
-    return precision.narrowed(dtype, checks.spoil(fixed_point(_dense(transitions), rewards, gamma)))
+    return precision.narrowed(
+        dtype, checks.spoil(fixed_point(_dense(transitions), rewards, gamma, regular=gamma < 1))
+    )
 
 
 def _dense(transitions: Any) -> Any:
@@ -95,8 +97,8 @@ def take(transitions: Any, rewards: Any, features: Any, distribution: Any) -> Da
     dtype, checks = precision.of(transitions, rewards, features), inputs.Checks()
     transitions = check_transitions(transitions, checks)
     states = transitions.shape[0]
-    if isinstance(features, Features):
-        features = features.on(Discrete(states)).matrix(np.arange(states))
+    if callable(features) or isinstance(features, str):
+        features = check_features("features", features).on(Discrete(states)).matrix(np.arange(states))
     features = inputs.numbers("features", features, of_model=False)
     features = features[:, None] if features.ndim == 1 else features
     if features.ndim != 2:

@@ -111,16 +111,18 @@ def solved(weights: Float[Array, "*shape"], met: Any) -> Float[Array, "*shape"]:
 
 
 def fixed_point(
-    dynamics: Float[Array, "k k"], rewards: Float[Array, " k"], gamma: Real
+    dynamics: Float[Array, "k k"], rewards: Float[Array, " k"], gamma: Real, *, regular: Any = False
 ) -> Float[Array, " k"]:
-    """Solve w = r + γ F w."""
+    """Solve w = r + γ F w. If it is known to be `regular`, no direction is too weak to solve for."""
     gamma = check_fraction("gamma", gamma)
-    return solved(*precision.widest(lambda: solve_model(dynamics, rewards, gamma)))
+    return solved(*precision.widest(lambda: solve_model(dynamics, rewards, gamma, regular)))
 
 
 @precision.jit
-def solve_model(dynamics: Array, rewards: Array, gamma: Real) -> tuple[Array, Array]:
+def solve_model(dynamics: Array, rewards: Array, gamma: Real, regular: Any = False) -> tuple[Array, Array]:
     matrix, target = jnp.eye(len(rewards)) - gamma * dynamics.astype(float), rewards.astype(float)[:, None]
     # However the features are scaled, the eigenvalues are of the size of the identity's.
-    weights = equations.limit_of_ridge(matrix, target, equations.noise_floor(jnp.eye(1)))
+    weights = equations.limit_of_ridge(
+        matrix, target, jnp.where(regular, 0, equations.noise_floor(jnp.eye(1)))
+    )
     return weights[:, 0], equations.meets(matrix, weights, target)

@@ -85,10 +85,10 @@ def test_the_gain_approaches_the_exact_divergence_after_a_real_update(hidden):
 
 
 def test_the_gain_holds_no_gradient_for_each_row_and_weight():
-    network, rows = BayesianMLP(50, (200,)), jax.ShapeDtypeStruct((4096, 50), jnp.float32)
+    network, rows = BayesianMLP(300, (300,)), jax.ShapeDtypeStruct((1024, 300), jnp.float32)
     gain = jax.jit(lambda q, x, y: network.apply(q, x, y, method="information_gain"))
-    work = gain.lower(scattered(network, 50), rows, rows).compile().memory_analysis().temp_size_in_bytes
-    assert work < 4 * 4096 * (2 * 50 * 200) / 5
+    work = gain.lower(scattered(network, 300), rows, rows).compile().memory_analysis().temp_size_in_bytes
+    assert work < 4 * 1024 * (2 * 300 * 300) / 5
 
 
 def test_moments_and_local_draws_match_networks_with_drawn_weights():

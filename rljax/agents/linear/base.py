@@ -14,7 +14,7 @@ from rljax.agents.linear import traces
 from rljax.agents.tabular.stepwise import Moment, Stepwise, flat_batch
 from rljax.config import Real, check_fraction, choice, count, is_traced, real
 from rljax.kernels import stored
-from rljax.linear import Features, OneHot, Polynomial, Tiles
+from rljax.linear import Features, Fourier, OneHot, Polynomial, RadialBasis, Tiles
 from rljax.linear.features import check_features
 from rljax.linear.features.base import check_array
 from rljax.linear.vectors import Vector
@@ -89,6 +89,13 @@ class SemiGradient(Stepwise, kw_only=True):
         return jax.tree.map(lambda part: jnp.broadcast_to(part, (self.num_envs, *part.shape)), vector)
 
     def init(self, key: Key[Array, ""], spec: Spec) -> LinearState:
+        if self.trace == "replacing" and isinstance(
+            basis := self.basis(spec), Fourier | Polynomial | RadialBasis
+        ):
+            raise ValueError(
+                f"Every feature of {type(basis).__name__} is always active, so a replacing trace would keep "
+                "nothing. Use trace='accumulating', or binary features such as Tiles."
+            )
         like, actions = self.outline(spec), spec.action_space.n  # type: ignore[union-attr]
         shape = (actions, like.size // actions) if self.by_action else (like.size,)
         if np.shape(self.initial_weights) not in ((), shape[-1:], shape):

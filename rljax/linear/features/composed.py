@@ -70,7 +70,12 @@ class Function(Features):
     function: Any = real(check=_check_function)
 
     def vector(self, obs: Obs) -> Dense:
-        return Dense(entries(precision.call(self.function, obs)))
+        try:
+            return Dense(entries(precision.call(self.function, obs)))
+        except jax.errors.TracerArrayConversionError as error:
+            raise TypeError(
+                "A function for features is traced by JAX. Write it with jax.numpy, not NumPy."
+            ) from error
 
 
 _BY_NAME = {
@@ -140,6 +145,9 @@ class PerAction(_Wrapper):
             )
         inner, action = self.features.vector(obs[0]), jnp.asarray(obs[1])
         if action.ndim:
-            return inner.in_blocks(action)
+            sound = (action >= 0).all() & (
+                inputs.sums_to_one(1.0 * action.sum(), self.actions) | (action.sum() == 0)
+            )
+            return inner.in_blocks(jnp.where(sound, action, jnp.nan))
         valid = jnp.where(inputs.is_index(action, self.actions), 1.0, jnp.nan)
         return inner.in_block(action.astype(jnp.int32), self.actions).scaled(valid)

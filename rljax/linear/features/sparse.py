@@ -1,5 +1,6 @@
 """Binary features of which few are active. They cost time in proportion to those few."""
 
+import itertools
 import math
 from typing import Any
 
@@ -96,6 +97,7 @@ class Tiles(Bounded):
     """Tile coding: several shifted grids, with one active tile in each (Sutton & Barto 2018, section 9.5.4).
 
     Tiling t is shifted along entry i by (2i + 1) t / tilings of a tile, so the shifts are not all diagonal.
+    Odd numbers that share a factor with `tilings` are skipped, since they would repeat a shift.
     To cover the box when shifted, a grid has one more tile along each entry. One tiling is a plain grid.
     """
 
@@ -118,8 +120,9 @@ class Tiles(Bounded):
         if share * self.tilings > INT32_MAX:
             raise ValueError(f"{len(tiles)} entries make too many tiles. Hash them with buckets=2**20.")
         tile = jnp.zeros(self.tilings, jnp.uint32)
+        strides = (odd for odd in itertools.count(1, 2) if math.gcd(odd, self.tilings) == 1)
         for entry, side in enumerate(sides):
-            shift = (2 * entry + 1) * tiling % self.tilings / self.tilings
+            shift = next(strides) * tiling % self.tilings / self.tilings
             along = jnp.minimum(position[entry] * tiles[entry] + shift, side - 1).astype(jnp.uint32)
             tile = tile * side + along if share == exact else _mixed(tile + along + tiling.astype(np.uint32))
         index = (tile if share == exact else tile % share).astype(jnp.int32) + tiling * share

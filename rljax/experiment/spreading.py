@@ -1,0 +1,44 @@
+"""`vmap` on every core."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rljax import placement
+
+T = TypeVar("T")
+
+
+def spread(function: Callable[..., T]) -> Callable[..., T]:
+    """Return `jax.jit(jax.vmap(function))`, but with a share of the batch on each CPU core.
+
+    XLA keeps a program of small operations on one core. On an accelerator, or under a JAX transformation,
+    the batch stays whole.
+    """
+    batched = jax.jit(jax.vmap(function))
+
+    def call(*batches: Any) -> T:
+        sizes = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(batches)}
+        if len(sizes) != 1 or () in sizes:
+            raise ValueError(
+                f"All arguments must be arrays with one leading axis, but they have {sorted(sizes)}."
+            )
+        ((size,),) = sizes
+        if placement.transforming() or min(size, placement.workers()) <= 1:
+            return batched(*batches)
+        width = -(-size // placement.workers())
+
+        def work(first: int, _: Any) -> T:
+            start = min(first, size - width)  # The last share overlaps, so that one program serves all.
+            results = batched(*jax.tree.map(lambda leaf: leaf[start : start + width], batches))
+            return jax.block_until_ready(
+                jax.tree.map(lambda leaf: leaf[first - start :], results) if first > start else results
+            )
+
+        shares = placement.run_groups(work, range(0, size, width), placement.workers())
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts), *shares)
+
+    return call
