@@ -101,7 +101,7 @@ def run_groups(
     After an error or Ctrl-C, `stop` asks the rest to return, and they are waited for.
     """
     stop, pool = threading.Event(), ThreadPoolExecutor(threads)
-    futures, x64 = [], jax.config.jax_enable_x64
+    futures, x64 = [], jax.enable_x64.value
 
     def as_called(group: Any) -> T:
         with jax.enable_x64(x64):  # A new thread would not see the caller's `with`.

@@ -1,5 +1,7 @@
 """Random network distillation (Burda et al. 2019)."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
@@ -34,4 +36,5 @@ class RND(LearntBonus, kw_only=True):
         return jnp.where(batch.counts, self.novelty(params, batch), 0).mean()
 
     def _network(self) -> nn.Module:
-        return nn.Sequential([MLP(self.hidden), Head(self.outputs, gain=1.0)])
+        layers: Any = MLP(self.hidden), Head(self.outputs, gain=1.0)
+        return nn.Sequential(layers)

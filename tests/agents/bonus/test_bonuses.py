@@ -21,6 +21,11 @@ REPLAY = DQN(network=MLP((8,)), num_envs=4, learning_starts=20, batch_size=8, bu
 SMALL = {"hidden": (8,), "buffer_size": 200, "batch_size": 8, "train_every": 16, "median_steps": 16}
 
 
+class EndlessCards(Cards):
+    def advance(self, key, state, action):
+        return self.start(key), action == state[1], False
+
+
 class Constant(Settings):
     value: float = 1.0
 
@@ -47,7 +52,7 @@ def test_the_contract_holds(agent, bonus, env):
 @pytest.mark.parametrize(
     ("agent", "bonus", "env"),
     [
-        (ON_POLICY, VIME(**SMALL), Cards()),
+        (ON_POLICY, VIME(**SMALL), EndlessCards(time_limit=5)),
         (REPLAY, VIME(**SMALL), "CartPole-v1"),
         (
             SAC(network=MLP((8,)), learning_starts=20, batch_size=8, buffer_size=200),
