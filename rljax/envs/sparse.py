@@ -68,7 +68,9 @@ class SparseSwingUp(Task, kw_only=True):
         return Box(-1, 1, (1,)) if self.continuous else Discrete(3)
 
     def start(self, key: Key[Array, ""]) -> Float[Array, " 4"]:
-        return jnp.array([0, 0, np.pi, 0], jnp.float32) + jax.random.uniform(key, (4,), jnp.float32, -0.05, 0.05)
+        return jnp.array([0, 0, np.pi, 0], jnp.float32) + jax.random.uniform(
+            key, (4,), jnp.float32, -0.05, 0.05
+        )
 
     def advance(
         self, key: Key[Array, ""], state: Float[Array, " 4"], action: Action

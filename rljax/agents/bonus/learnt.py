@@ -47,6 +47,8 @@ class LearntState(struct.PyTreeNode):
 class LearntBonus(Settings, kw_only=True):
     """A subclass adds `initial_params`, `novelty` and `loss`, which take `Step`s of vectors."""
 
+    fixed_params: ClassVar[tuple[str, ...]] = ()
+    """The entries of `params` that not even weight decay may move."""
     normalise_obs: ClassVar[bool] = True
     normalise_rewards: ClassVar[bool] = False
 
@@ -109,7 +111,9 @@ class LearntBonus(Settings, kw_only=True):
             due = clock.after((k + 1) * self.train_every - clock.phase(self.train_every))
             batch = _vectors(state.normaliser, replay.sample(key_at(key, due), self.batch_size))
             loss, grads = jax.value_and_grad(self.loss)(params, twin(key_at(key, due)), batch, replay.size)
-            return *descent.step(self, params, opt_state, grads, due), total + loss.astype(jnp.float32)
+            moved, opt_state = descent.step(self, params, opt_state, grads, due)
+            moved |= {name: params[name] for name in self.fixed_params}
+            return moved, opt_state, total + loss.astype(jnp.float32)
 
         updates = clock.firings(self.train_every, block.reward.size)
         params, opt_state, loss = jax.lax.fori_loop(

@@ -18,7 +18,9 @@ from rljax.networks.network import Params
 class RND(LearntBonus, kw_only=True):
     """How badly a trained network predicts a fixed random one at the next observation."""
 
-    hidden = (64,)
+    fixed_params = ("target",)
+
+    hidden: Any = (64,)
     outputs: int = count(16)
     """Width of the two networks' outputs."""
 

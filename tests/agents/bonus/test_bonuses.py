@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -159,6 +160,16 @@ def test_novelty_falls_on_what_is_seen_often_and_stays_higher_on_what_is_new(kin
         history.append(metrics["novelty"].total / metrics["novelty"].weight)
     assert history[-1] < history[0] / 3
     assert np.median(bonus.assess(state, new)) > 10 * np.median(bonus.assess(state, seen))
+
+
+def test_weight_decay_leaves_the_random_network_alone():
+    bonus = RND(**SMALL, optimizer=optax.adamw)
+    start = bonus.init(KEY, rljax.Spec(Discrete(2), Discrete(1)))
+    after = jax.jit(bonus.reward)(start, KEY, block_of(reward=np.zeros((16, 1))), rljax.Clock.at(0))[0]
+    assert [leaves_equal(after.params[name], start.params[name]) for name in ("target", "predictor")] == [
+        True,
+        False,
+    ]
 
 
 def test_the_model_sees_the_action_that_the_environment_took_and_no_terminal_successor():
