@@ -5,6 +5,7 @@ import functools
 import json
 import math
 import os
+import re
 import shutil
 import uuid
 import zlib
@@ -166,8 +167,9 @@ def _checksum(array: np.ndarray) -> int:
 
 
 def _cause(failure: Exception) -> str:
-    """Drop the source locations that orbax's back end appends."""
-    return str(failure).partition(" [source locations")[0].partition(" [tensorstore_spec")[0]
+    """orbax's back end buries the system's error number in a long text."""
+    code = re.search(r"os_error_code='(\d+)'", str(failure))
+    return os.strerror(int(code[1])) if code else str(failure)
 
 
 def _is_ours(entry: Path) -> bool:
