@@ -40,14 +40,20 @@ class Normaliser(struct.PyTreeNode):
 
     @staticmethod
     def of(agent: DeepSettings, spec: Spec) -> "Normaliser":
-        obs_moments = tuple(
-            Moments.empty(part.shape) if agent.normalise_obs and _has_any_scale(part) else None
-            for part in jax.tree.leaves(spec.observation_space)
-        )
+        normaliser = Normaliser.of_observations(spec, agent.normalise_obs)
         if not agent.normalise_rewards:
-            return Normaliser(obs_moments, None, None, None, spec)
-        returns, largest = jnp.zeros(agent.num_envs, jnp.float32), jnp.zeros((), jnp.float32)
-        return Normaliser(obs_moments, Moments.empty(), returns, largest, spec)
+            return normaliser
+        return normaliser.replace(
+            return_moments=Moments.empty(), returns=jnp.zeros(agent.num_envs, jnp.float32)
+        )
+
+    @staticmethod
+    def of_observations(spec: Spec, active: bool = True) -> "Normaliser":
+        parts = jax.tree.leaves(spec.observation_space)
+        moments = tuple(
+            Moments.empty(part.shape) if active and _has_any_scale(part) else None for part in parts
+        )
+        return Normaliser(moments, None, None, spec)
 
     def obs(self, obs: Obs) -> Obs:
         """Return observations as the networks see them."""

@@ -26,9 +26,9 @@ AGENTS: dict[str, Any] = {
 BONUSES = {"vime": agents.VIME, "rnd": agents.RND, "counts": agents.CountBonus}
 _BUDGETS, _USUAL_BUDGET = (
     {
-        "a2c": 500_000,
+        "a2c": 300_000,
         "ppo": 500_000,
-        "pqn": 500_000,
+        "pqn": 300_000,
         "reinforce": 1_000_000,
         "sac": 50_000,
         "td3": 50_000,

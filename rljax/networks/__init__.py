@@ -1,5 +1,6 @@
 """Flax torsos, which turn observations into features, and the heads that agents put on them."""
 
+from rljax.networks.bayesian import BayesianMLP
 from rljax.networks.heads import (
     CriticNetwork,
     DeterministicPolicyNetwork,
@@ -13,6 +14,6 @@ from rljax.networks.layers import GRU, Conv
 from rljax.networks.torsos import MLP, Branches, ConvNet, default_torso
 
 __all__ = [
-    "GRU", "MLP", "Branches", "Conv", "ConvNet", "CriticNetwork", "DeterministicPolicyNetwork",
+    "GRU", "MLP", "BayesianMLP", "Branches", "Conv", "ConvNet", "CriticNetwork", "DeterministicPolicyNetwork",
     "PolicyNetwork", "QNetwork", "QuantileNetwork", "SquashedPolicyNetwork", "ValueNetwork", "default_torso",
 ]  # fmt: skip

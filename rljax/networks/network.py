@@ -25,7 +25,7 @@ def blank_memory(memory_size: int | None, n: int) -> Memory:
     return None if memory_size is None else jnp.zeros((n, memory_size), jnp.float32)
 
 
-def _encode(space: Space, value: Array) -> Float[Array, "N ..."]:
+def encode(space: Space, value: Array) -> Float[Array, "N ..."]:
     value = jnp.asarray(value).reshape(-1, *space.shape)
     if isinstance(space, Discrete):
         # One-hot would read an index out of range as a blank, and answer as if nothing were wrong.
@@ -78,7 +78,7 @@ class Network(nn.Module):
     ) -> tuple[Any, Memory]:
         space = self.spec.observation_space
         batch = spaces.batch_shape(space, obs)
-        features = self.features(jax.tree.leaves(jax.tree.map(_encode, space, obs)), *inputs)
+        features = self.features(jax.tree.leaves(jax.tree.map(encode, space, obs)), *inputs)
         features = features.reshape(*batch, -1)
         if self.memory_size is None:
             return self.outputs(features, *inputs), None

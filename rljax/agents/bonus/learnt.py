@@ -17,7 +17,7 @@ from rljax.agents.normaliser import Normaliser
 from rljax.clock import Clock, Time
 from rljax.config import Real, Settings, check_count, check_positive, count, real, static
 from rljax.keys import key_at, twin
-from rljax.networks.network import Params, _encode
+from rljax.networks.network import Params, encode
 from rljax.networks.torsos import join
 from rljax.replay import Ring
 from rljax.replay.ring import MAX_CAPACITY
@@ -49,8 +49,6 @@ class LearntBonus(Settings, kw_only=True):
 
     fixed_params: ClassVar[tuple[str, ...]] = ()
     """The entries of `params` that not even weight decay may move."""
-    normalise_obs: ClassVar[bool] = True
-    normalise_rewards: ClassVar[bool] = False
 
     hidden: Any = static(
         (32,), lambda name, widths: tuple(check_count(name, x) for x in np.atleast_1d(widths))
@@ -80,7 +78,10 @@ class LearntBonus(Settings, kw_only=True):
 
     def init(self, key: Key[Array, ""], spec: Spec) -> LearntState:
         obs, action = spaces.zeros(spec.observation_space, 1), spaces.zeros(spec.action_space, 1)
-        example, normaliser = _stored(spec, obs, action, obs, jnp.ones(1, bool)), Normaliser.of(self, spec)
+        example, normaliser = (
+            _stored(spec, obs, action, obs, jnp.ones(1, bool)),
+            Normaliser.of_observations(spec),
+        )
         params = self.initial_params(key, _vectors(normaliser, example))
         replay = Ring.empty(jax.tree.map(lambda leaf: leaf[0], example), self.buffer_size)
         return LearntState(
@@ -149,11 +150,11 @@ def _vectors(normaliser: Normaliser, steps: Step) -> Step:
     """Standardise the observations, bring the action into [-1, 1], and make whatever is discrete one-hot."""
     space, actions = normaliser.spec.observation_space, normaliser.spec.action_space
     obs, next_obs = (
-        join(jax.tree.leaves(jax.tree.map(_encode, space, normaliser.obs(x))))
+        join(jax.tree.leaves(jax.tree.map(encode, space, normaliser.obs(x))))
         for x in (steps.obs, steps.next_obs)
     )
     centre, radius = (0, 1) if isinstance(actions, Discrete) else actions.centre_and_radius()
     action = (
-        _encode(actions, steps.action) if isinstance(actions, Discrete) else (steps.action - centre) / radius
+        encode(actions, steps.action) if isinstance(actions, Discrete) else (steps.action - centre) / radius
     )
     return Step(obs, join([action]), next_obs, steps.counts)
