@@ -43,9 +43,8 @@ class Normaliser(struct.PyTreeNode):
         normaliser = Normaliser.of_observations(spec, agent.normalise_obs)
         if not agent.normalise_rewards:
             return normaliser
-        return normaliser.replace(
-            return_moments=Moments.empty(), returns=jnp.zeros(agent.num_envs, jnp.float32)
-        )
+        returns, largest = jnp.zeros(agent.num_envs, jnp.float32), jnp.zeros((), jnp.float32)
+        return Normaliser(normaliser.obs_moments, Moments.empty(), returns, largest, spec)
 
     @staticmethod
     def of_observations(spec: Spec, active: bool = True) -> "Normaliser":
@@ -53,7 +52,7 @@ class Normaliser(struct.PyTreeNode):
         moments = tuple(
             Moments.empty(part.shape) if active and _has_any_scale(part) else None for part in parts
         )
-        return Normaliser(moments, None, None, spec)
+        return Normaliser(moments, None, None, None, spec)
 
     def obs(self, obs: Obs) -> Obs:
         """Return observations as the networks see them."""
