@@ -6,7 +6,6 @@ results/            the results, once a call has finished
 """
 
 import contextlib
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -58,7 +57,7 @@ def saved_blocks(folder: Path, name: str) -> int:
 class Checkpoint:
     def __init__(self, folder: Path, stamp: int, seconds: float | None) -> None:
         self.folder, self.stamp, self._seconds = folder, stamp, seconds
-        self._saving, self._longest_save = threading.Lock(), 0.0
+        self._longest_save = 0.0
         self._past: dict[int, Past] = {}
         for home in (index.parent for index in folder.glob(f"groups/*/{folders.INDEX}")):
             index = _read_group_index(home, stamp)
@@ -89,10 +88,9 @@ class Checkpoint:
         course = group.course
         where = {"sweep": self.stamp, "group": group.name, "cohort": course.number, "lanes": course.lanes}
         progress = {"blocks": group.blocks, "ends": course.ends[: len(group.reports)].tolist()}
-        with self._saving:  # A save holds a copy of the group, so make one at a time.
-            began, arrays = time.monotonic(), group.record() | to_arrays({"carry": group.carry})
-            folders.write(self.folder / "groups" / group.name, "group of a sweep", where | progress, arrays)
-            self._longest_save = max(self._longest_save, time.monotonic() - began)
+        began, arrays = time.monotonic(), group.record() | to_arrays({"carry": group.carry})
+        folders.write(self.folder / "groups" / group.name, "group of a sweep", where | progress, arrays)
+        self._longest_save = max(self._longest_save, time.monotonic() - began)
 
 
 class Identity(NamedTuple):

@@ -1,5 +1,6 @@
 """orbax, set up for flat NumPy arrays that belong to one host. Importing it takes a second."""
 
+import asyncio
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import orbax.checkpoint as ocp
 import tensorstore
 from etils import epath
 
-_CHUNK_BYTES = 2**24  # A save copies a chunk at a time.
+_CHUNK_BYTES = 2**22  # Larger ones need fresh memory, and are several times slower to write.
 
 
 def write(folder: Path, arrays: dict[str, np.ndarray]) -> None:
@@ -29,12 +30,16 @@ class _OnEveryHost(ocp.type_handlers.NumpyHandler):
     async def serialize(
         self, values: Sequence[np.ndarray], infos: Sequence[Any], args: Any = None
     ) -> list[Any]:
-        for flat, info in zip(values, infos, strict=True):
-            chunk = min(flat.size, _CHUNK_BYTES // flat.itemsize)
-            spec = ocp.type_handlers.get_json_tspec_write(info, False, flat.shape, (chunk,), flat.dtype)
-            store = await tensorstore.open(spec, create=True, open=True, context=info.ts_context)
-            for first in range(0, flat.size, chunk):
-                await store[first : min(first + chunk, flat.size)].write(flat[first : first + chunk])
+        async def store(flat: np.ndarray, info: Any) -> None:
+            chunk = (min(flat.size, _CHUNK_BYTES // flat.itemsize),)
+            spec = ocp.type_handlers.get_json_tspec_write(info, False, flat.shape, chunk, flat.dtype)
+            target = await tensorstore.open(spec, create=True, open=True, context=info.ts_context)
+            await target.write(flat, can_reference_source_data_indefinitely=True)
+
+        # All must have ended before a failure is acted on.
+        for outcome in await asyncio.gather(*map(store, values, infos), return_exceptions=True):
+            if outcome is not None:
+                raise outcome
         return []
 
 
