@@ -66,6 +66,7 @@ SUITES = {
         *tuned("minatar", [DQN, IQN, PQN, PPO], ["Breakout-MinAtar"], seeds=3),
         *tuned("minatar", [DQN, PQN], GAMES, seeds=3),
     ],
+    "early": [job._replace(steps=1_000_000) for job in tuned("minatar", [PPO], GAMES, seeds=3)],
 }
 
 

@@ -14,6 +14,7 @@ from rljax import agents, envs
 from rljax.agents import presets
 from rljax.cli import flags, pictures, report
 from rljax.config import check_name
+from rljax.envs.registry import check_id
 from rljax.experiment import sweep
 from rljax.experiment.groups import EVALUATION
 from rljax.experiment.pictures import MAX_LINES
@@ -84,7 +85,7 @@ def run(words: list[str]) -> int:
     names = [check_name("agent", word.replace("-", "").replace("_", ""), AGENTS) for word in typed]
     jobs, chosen, budgets = zip(*(_read(name, options) for name in dict.fromkeys(names)), strict=True)
     job = jobs[0]
-    env_ids = [check_name("environment", name, envs.names()) for name in job.env]
+    env_ids = [check_id(name) for name in job.env]
     grid = flags.grid(job.grid, chosen[0])
     in_out = job.out / "curves.png" if job.out and not job.plot else None
     picture = in_out or pictures.destination(job.plot, "-".join([*names, *env_ids])[:100])

@@ -62,6 +62,11 @@ def names() -> list[str]:
     return [*_TASKS, *gymnax_adapter.registered_ids()]
 
 
+def check_id(name: str) -> str:
+    """Return an id's known spelling. Importing gymnax takes seconds, so look at the built-in tasks first."""
+    return check_name("environment", name, _TASKS if name.lower() in map(str.lower, _TASKS) else names())
+
+
 def make(env: Any, /, **settings: Any) -> Env:
     """Make an environment from an id, an MDP, a gymnax environment or (env, params) pair, or an rljax one.
 
@@ -69,9 +74,7 @@ def make(env: Any, /, **settings: Any) -> Env:
     With a gymnax id they may also be arguments of its constructor.
     """
     if isinstance(env, str):
-        # Importing gymnax takes seconds, so look at the built-in tasks first.
-        known = _TASKS if env.lower() in map(str.lower, _TASKS) else names()
-        name = check_name("environment", env, known)
+        name = check_id(env)
         return _TASKS[name](**settings) if name in _TASKS else gymnax_adapter.from_id(name, settings)
     if isinstance(env, MDP):
         return from_mdp(env, **settings)

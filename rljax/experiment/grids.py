@@ -141,7 +141,7 @@ def _choices(path: str, values: Any) -> list[_Choice]:
 
 def _name(path: str, value: Any) -> Plain:
     if path == "env":
-        return labels.env_name(value, envs.make(value))
+        return labels.env_name(value)
     return labels.agent_name(value) if path == "agent" else labels.plain(value)
 
 

@@ -9,7 +9,9 @@ import jax
 import numpy as np
 
 from rljax.envs.gymnax_adapter import GymnaxEnv
+from rljax.envs.registry import check_id, make
 from rljax.storage.describing import Describer, fields_of
+from rljax.types import Spec
 
 Plain = bool | int | float | str | None
 Setting = dict[str, Plain]
@@ -45,16 +47,16 @@ def agent_name(agent: Any) -> str:
     return f"{agent_name(agent.agent)} + {type(agent.bonus).__name__}" if is_wrapper else type(agent).__name__
 
 
-def env_name(given: Any, env: Any) -> str:
-    if isinstance(env, GymnaxEnv):
-        return (
-            given
-            if isinstance(given, str) and given.lower() != repr(env.simulator).lower()
-            else repr(env.simulator)
-        )
+def env_name(given: Any) -> str:
     if isinstance(given, str):
-        return given
-    return env_name(None, env.env) if hasattr(env, "env") else type(env).__name__
+        return check_id(given)
+    if isinstance(env := make(given), GymnaxEnv):
+        return repr(env.simulator)
+    return (
+        env_name(env.env)
+        if isinstance(getattr(getattr(env, "env", None), "spec", None), Spec)
+        else type(env).__name__
+    )
 
 
 def label(setting: Mapping[str, Plain]) -> str:

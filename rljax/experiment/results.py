@@ -133,7 +133,7 @@ class Results:
         trials = []
         for trial in self.trials:
             task = changed_env(trial.recipes["env"].value if env is None else env, env_params)
-            changes = {} if env is None else {"env": labels.env_name(env, task)}
+            changes = {} if env is None else {"env": labels.env_name(env)}
             changed = labels.label(changes | {name: labels.plain(x) for name, x in env_params.items()})
             trial = trial.evaluated(key, task, episodes, explore)
             trials.append(trial.relabelled({"env.scored_on": changed}) if changed else trial)

@@ -138,7 +138,7 @@ def assemble(
     recording: Recording,
     checkpoint: Checkpoint | None,
 ) -> tuple[Trial, ...]:
-    """Regroup the groups' records by setting. The records are used up, so that memory holds them once."""
+    """Regroup the groups' records by setting."""
     trials = {}
     for course in courses:
         cohort, episodes = course.cohort, course.programs.final.episodes
