@@ -50,7 +50,8 @@ def agent_name(agent: Any) -> str:
 def env_name(given: Any) -> str:
     if isinstance(given, str):
         return check_id(given)
-    if isinstance(env := make(given), GymnaxEnv):
+    env: Any = make(given)
+    if isinstance(env, GymnaxEnv):
         return repr(env.simulator)
     return (
         env_name(env.env)

@@ -9,7 +9,7 @@ from flax import struct
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rljax
-from rljax.agents import DQN, PPO
+from rljax.agents import DQN, PPO, QLearning
 from rljax.envs import Discretised
 from rljax.experiment import grids, planning
 from rljax.networks import MLP
