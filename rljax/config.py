@@ -39,6 +39,11 @@ def in_float32(settings: T) -> T:
     return jax.tree.map(cast, settings)
 
 
+def as_pytree(function: Callable[..., T]) -> Callable[..., T]:
+    """Let a function be an argument of `jit`. One that is a pytree already keeps its leaves."""
+    return jax.tree_util.Partial(function) if jax.tree_util.all_leaves([function]) else function
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Word the complaint about an unknown name, with the nearest known one."""
     by_lower_case = {option.lower(): option for option in known}
@@ -112,6 +117,12 @@ def check_switch(name: str, value: Any) -> bool:
     if np.ndim(value) or np.asarray(value).item() not in (True, False):
         raise TypeError(f"{name} must be True or False, but got {value!r}.")
     return bool(value)
+
+
+def check_function(name: str, value: Any) -> Callable[..., Any]:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, but got {value!r:.60}.")
+    return value
 
 
 def or_none(check: Check) -> Check:

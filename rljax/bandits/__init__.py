@@ -7,7 +7,11 @@ from rljax.bandits.policies.preferences import Exp3, GradientBandit
 from rljax.bandits.policies.thompson import GaussianThompson, Thompson
 from rljax.bandits.policies.values import EpsilonGreedy, Greedy, Softmax
 from rljax.bandits.policy import Policy, State
-from rljax.bandits.problems import Bernoulli, Custom, Drifting, Gaussian, Linear, Problem, Table, Testbed
+from rljax.bandits.problem import Problem
+from rljax.bandits.problems.custom import Custom
+from rljax.bandits.problems.linear import Linear
+from rljax.bandits.problems.table import Table
+from rljax.bandits.problems.textbook import Bernoulli, Drifting, Gaussian, Testbed
 from rljax.bandits.simulation import simulate
 
 __all__ = [

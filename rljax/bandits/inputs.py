@@ -1,13 +1,13 @@
-"""Taking in arrays as people give them. Values are checked when concrete, and shapes always."""
+"""Checking that rewards, means and contexts are float32 arrays within their bounds."""
 
 import math
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from rljax.config import is_traced
+from rljax.inputs import numbers
 
 Bounds = tuple[float, float]
 
@@ -27,17 +27,6 @@ def describe(bounds: Bounds) -> str:
     return "finite" if bounds == FINITE else f"finite and at least {bounds[0]:g}"
 
 
-def as_array(name: str, value: Any) -> Any:
-    """Return a tracer, or else a NumPy array that can be checked even inside `jit`."""
-    try:
-        array = jnp.asarray(value) if is_traced(value) else np.asarray(value)
-    except ValueError:
-        raise ValueError(f"{name} must be an array, but its rows differ in length.") from None
-    if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, jnp.floating):
-        raise TypeError(f"{name} must hold numbers, but got {value!r:.60}.")
-    return array
-
-
 def refuse_unless(
     sound: Bool[np.ndarray, "..."], name: str, values: Any, rule: str, advice: str = ""
 ) -> None:
@@ -48,7 +37,7 @@ def refuse_unless(
 
 
 def check_floats(name: str, value: Any, bounds: Bounds = FINITE, advice: str = "") -> Float[Array, "..."]:
-    array = as_array(name, value)
+    array = numbers(name, value)
     if not is_traced(array):
         array = array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
         refuse_unless(within(array, bounds), name, array, describe(bounds), advice)

@@ -13,7 +13,7 @@ from rljax.bandits.curves import Measures
 from rljax.bandits.dice import Dice
 from rljax.bandits.moments import Moments
 from rljax.bandits.policy import Policy, Pull, State
-from rljax.bandits.problems import Problem
+from rljax.bandits.problem import Problem
 from rljax.kernels import in_one_kernel, stored
 from rljax.ops.statistics import Tally
 

@@ -13,6 +13,7 @@ from rljax.bandits import axis, inputs
 from rljax.bandits.dice import Dice
 from rljax.clock import Clock
 from rljax.config import INT32_MAX, Settings, check_count, in_float32, is_traced
+from rljax.inputs import numbers
 from rljax.kernels import in_one_kernel
 from rljax.keys import Seed, as_key
 from rljax.ops.statistics import Tally
@@ -77,7 +78,7 @@ class Policy(Settings):
         In a batch, every argument but `state` has a leading axis. `probability` is the chance with which a
         logged or delayed arm was chosen; only policies that weight by importance use it.
         """
-        arm = inputs.as_array("arm", arm)
+        arm = numbers("arm", arm)
         state, context = self._checked(state, context, arm.shape)
         reward = inputs.check_floats("reward", reward, self.reward_bounds, self.advice_on_rewards())
         if probability is not None:

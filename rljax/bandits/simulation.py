@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from rljax import placement
-from rljax.bandits import inputs, spread
+from rljax.bandits import inputs, spreading
 from rljax.bandits.curves import Curves
 from rljax.bandits.dice import Dice
 from rljax.bandits.play import Study, start
 from rljax.bandits.policies.foreign import as_policy
 from rljax.bandits.policy import Policy
-from rljax.bandits.problems import Problem
+from rljax.bandits.problem import Problem
 from rljax.config import check_count, in_float32
 from rljax.keys import Seed, as_key
 
@@ -52,14 +52,14 @@ def simulate(
     run_bytes = check_suited(policy, bandit)
 
     traced = placement.transforming()
-    plan = spread.plan(
+    plan = spreading.plan(
         run_bytes, bandit.sizes()[1], runs, reports, cores=1 if traced else placement.workers()
     )
     ends = (np.arange(1, reports + 1, dtype=np.int64) * steps // reports).astype(np.int32)
     study = Study(key, policy, bandit, np.uint32(runs), ends, every_step=reports == steps)
     if traced:
-        return spread.in_one_program(study, plan, runs)
-    curves = spread.over_threads(study, plan, runs)
+        return spreading.in_one_program(study, plan, runs)
+    curves = spreading.over_threads(study, plan, runs)
     _check_outcome(policy, curves, steps)
     return curves
 

@@ -11,10 +11,10 @@ from rljax.dp.bellman import (
     improve_policy,
 )
 from rljax.dp.estimation import estimate
-from rljax.dp.horizon import Plan, backward_induction
+from rljax.dp.horizon import backward_induction
 from rljax.dp.layout import Layout
 from rljax.dp.model import MDP
-from rljax.dp.solution import ConvergenceError, History, Solution
+from rljax.dp.solution import ConvergenceError, History, Plan, Solution
 from rljax.dp.solvers import (
     evaluate_policy,
     modified_policy_iteration,

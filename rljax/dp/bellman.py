@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, Int
 
 from rljax.dp import episodic, graph
 from rljax.dp.dynamics import ActionValues, Dynamics, Values, average, largest, pick
-from rljax.dp.inputs import Checks
 from rljax.dp.model import MDP
 from rljax.dp.policies import check_model, take_policy, take_values
 from rljax.dp.precision import in_precision
+from rljax.inputs import Checks
 
 
 def action_values(mdp: MDP, values: Any) -> Float[Array, "S A"]:

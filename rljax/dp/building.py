@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rljax import inputs
 from rljax.config import is_traced
-from rljax.dp import inputs
 from rljax.dp.drafts import Draft
 from rljax.dp.dynamics import Dynamics
-from rljax.dp.inputs import Checks
 from rljax.dp.linear import WIDEST_BAND
-from rljax.dp.transitions import Dense, Entries, Pairs, States, Transitions, array_module
+from rljax.dp.transitions import Dense, Entries, Pairs, States, Transitions
+from rljax.inputs import Checks, array_module
 
 _SHORTEST_BAND = 256  # LU is quick enough below this, and small models then stack whatever their successors.
 

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rljax import inputs
 from rljax.config import INT32_MAX, is_traced
-from rljax.dp import inputs
-from rljax.dp.transitions import Dense, Entries, Pairs, Sparse, States, Transitions, array_module
+from rljax.dp.transitions import Dense, Entries, Pairs, Sparse, States, Transitions
+from rljax.inputs import array_module
 
 _SPARE_COLUMN_COST = 4  # Adding a spare column to its owner takes about as long as this many successors.
+_OTHER_FORMS = "For ragged models use MDP.from_rows, and for a SciPy matrix MDP.from_scipy."
 
 
 class Draft(NamedTuple):
@@ -26,7 +28,8 @@ class Draft(NamedTuple):
 
 
 def dense(transitions: Any, rewards: Any, terminated: Any, allowed: Any) -> Draft:
-    dtype, weights = inputs.precision(transitions, rewards), inputs.numbers("transitions", transitions)
+    dtype = inputs.precision(transitions, rewards)
+    weights = inputs.numbers("transitions", transitions, _OTHER_FORMS)
     if weights.ndim != 3 or weights.shape[0] != weights.shape[2]:
         hint = ""
         if weights.ndim == 3 and weights.shape[1] == weights.shape[2]:
@@ -39,7 +42,8 @@ def dense(transitions: Any, rewards: Any, terminated: Any, allowed: Any) -> Draf
 
 
 def sparse(successors: Any, probabilities: Any, rewards: Any, terminated: Any, allowed: Any) -> Draft:
-    dtype, successors = inputs.precision(probabilities, rewards), inputs.numbers("successors", successors)
+    dtype = inputs.precision(probabilities, rewards)
+    successors = inputs.numbers("successors", successors, _OTHER_FORMS)
     if successors.ndim != 3 or not successors.shape[2]:
         raise ValueError(f"successors must have shape [S, A, K], but got {successors.shape}.")
     states, actions, width = successors.shape
@@ -58,9 +62,8 @@ def sparse(successors: Any, probabilities: Any, rewards: Any, terminated: Any, a
         np.zeros(0, np.int32),  # type: ignore[arg-type]
         (actions, states),
     )
-    return _draft(layout, arrange, "S_A_K", weights.shape, rewards, terminated, allowed)._replace(
-        strays=strays
-    )
+    draft = _draft(layout, arrange, "S_A_K", weights.shape, rewards, terminated, allowed)
+    return draft._replace(strays=strays)
 
 
 def _draft(

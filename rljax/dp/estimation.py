@@ -8,11 +8,10 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
-from rljax import placement
+from rljax import inputs, placement
 from rljax.config import Real, check_count, check_finite, is_traced
-from rljax.dp import inputs
-from rljax.dp.model import MDP
-from rljax.dp.transitions import array_module
+from rljax.dp.model import MDP, check_fits
+from rljax.inputs import array_module
 from rljax.kernels import stored
 from rljax.ops.statistics import Tally
 from rljax.types import Transition
@@ -48,9 +47,8 @@ class Tallies(struct.PyTreeNode):
 
         allowed = self.allowed
         if allowed is not None:
-            reached = jnp.where(
-                step.terminated, len(allowed), step.next_obs
-            )  # A write past the end is dropped.
+            # A write past the end is dropped.
+            reached = jnp.where(step.terminated, len(allowed), step.next_obs)
             allowed = allowed.at[step.obs].set(step.allowed).at[reached].set(step.next_allowed)
         counts, rewards = added(self.counts, slot, 1), added(self.rewards, pair, step.reward)
         outcomes = self.outcomes.at[slot].set(outcome.astype(jnp.int32))
@@ -106,7 +104,7 @@ def estimate(
     pair = block.obs.astype(np.int64) * actions + block.action
     distinct = np.unique(pair * (states + 1) + np.where(going, block.next_obs, states))
     width = int(np.unique(distinct // (states + 1), return_counts=True)[1].max())
-    inputs.check_fits(states * actions * width)
+    check_fits(states * actions * width)
     tallies = inputs.on_host(
         _count(Tallies.blank(states, actions, width, masked=block.allowed is not None), block)
     )

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
-from rljax.config import is_traced
-from rljax.dp import inputs
+from rljax import inputs
+from rljax.config import INT32_MAX, as_pytree
+from rljax.dp.policies import check_chances
 from rljax.ops.arrays import masked
 from rljax.types import Mask, Obs
 
@@ -29,17 +30,16 @@ def check_policy(name: str, policy: Any, dtype: Any = np.float32) -> Any:
             inspect.signature(policy).bind(None)
         except TypeError:
             raise TypeError(f"As a function, {name} must take an observation alone, and no key.") from None
-        return jax.tree_util.Partial(policy) if jax.tree_util.all_leaves([policy]) else policy
+        return as_pytree(policy)
     table = inputs.numbers(name, policy)
     if not table.ndim or table.ndim > 2:
         raise ValueError(f"{name} must be actions [S] or probabilities [S, A], but has shape {table.shape}.")
-    if not is_traced(table):
-        wrong = ~inputs.is_index(table, np.iinfo(np.int32).max)
-        if table.ndim == 2:
-            wrong = ~((table >= 0).all(1) & inputs.sums_to_one(table.sum(1, dtype=float), 0))
-        complaint = "a whole number from 0" if table.ndim == 1 else "probabilities that sum to 1"
+    if table.ndim == 2:
+        check_chances(name, table.T.astype(float), inputs.Checks())
+    else:
         inputs.Checks().refuse(
-            wrong, lambda s: f"{name} must give {complaint}, but gives {table[s]} in state {s}."
+            ~inputs.is_index(table, INT32_MAX),
+            lambda s: f"{name} must give a whole number from 0, but gives {table[s]} in state {s}.",
         )
     return table.astype(np.int32 if table.ndim == 1 else dtype)
 

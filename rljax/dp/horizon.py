@@ -1,12 +1,11 @@
 """Planning for a fixed number of steps."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
 
 from rljax import placement
 from rljax.config import check_count, is_traced
@@ -14,17 +13,9 @@ from rljax.dp.dynamics import Dynamics, Scalar, Values, largest, pick
 from rljax.dp.model import MDP
 from rljax.dp.policies import check_model, take_values
 from rljax.dp.precision import in_precision
-from rljax.dp.solution import ConvergenceError
+from rljax.dp.solution import ConvergenceError, Plan
 
 _PLAN_LIMIT = 10**9  # Values, summed over the steps.
-
-
-class Plan(NamedTuple):
-    values: Float[Array, "horizon+1 S"]
-    """`values[t]` is what is still to be earned after t steps."""
-    policy: Int[Array, "horizon S"]
-    error_bound: Float[Array, ""]
-    """Only rounding counts here."""
 
 
 def backward_induction(mdp: MDP, horizon: int, *, final_values: Any = None) -> Plan:

@@ -9,11 +9,16 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
+from rljax import inputs
 from rljax.config import Real, check_fraction, is_traced
-from rljax.dp import building, drafts, inputs, precision, tables
+from rljax.dp import building, drafts, precision, tables
 from rljax.dp.dynamics import Dynamics
 from rljax.dp.layout import Layout
-from rljax.dp.transitions import Entries, Sparse, array_module
+from rljax.dp.transitions import Entries, Sparse
+from rljax.inputs import array_module
+from rljax.placement import host_memory_budget
+
+_BYTES_PER_TRANSITION = 60  # At the peak of building and solving a float64 model.
 
 
 @struct.dataclass
@@ -163,7 +168,7 @@ class MDP:
         acts = allowed != -np.inf if terminal is None else (allowed != -np.inf) & ~terminal
         rewards = building.masked_rewards(drafts.for_pairs(rewards, states, actions), acts, terminal, checks)
         checks.refuse(allowed != allowed, str)  # A malformed traced model stays so.
-        rewards = precision.stored(self.dtype, checks.spoil(rewards))
+        rewards = precision.copied(self.dtype, checks.spoil(rewards))
         dynamics = self.dynamics.replace(rewards=rewards, cancelled=np.zeros((), rewards.dtype))
         return dataclasses.replace(self, dynamics=dynamics, payoffs=None)
 
@@ -206,6 +211,16 @@ class MDP:
         return f"MDP({size}, γ = {self.gamma!s}, {kind}, {self.dtype})"
 
 
+def check_fits(transitions: float) -> None:
+    """Refuse to generate a model that memory cannot hold."""
+    size, budget = _BYTES_PER_TRANSITION * transitions, host_memory_budget()
+    if size > budget:
+        raise MemoryError(
+            f"A model of {transitions:,.0f} transitions needs about {size / 1e9:,.0f} GB, "
+            f"but {budget / 1e9:,.0f} GB can be used here. Make it smaller."
+        )
+
+
 def _discount(gamma: Real, dtype: np.dtype, checks: inputs.Checks) -> tuple[Any, bool]:
     gamma = check_fraction("gamma", gamma)
     if not is_traced(gamma):
@@ -236,4 +251,4 @@ def _make(draft: drafts.Draft, gamma: Real, start: Any) -> MDP:
         draft.allowed is not None,
         undiscounted,
     )
-    return precision.stored(dtype, mdp)
+    return precision.copied(dtype, mdp)

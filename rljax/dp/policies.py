@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from rljax import inputs
 from rljax.config import is_traced
-from rljax.dp import inputs
-from rljax.dp.inputs import Checks
 from rljax.dp.model import MDP
-from rljax.dp.transitions import array_module
+from rljax.dp.solution import Plan
+from rljax.inputs import Checks, array_module
 from rljax.placement import transforming
 
 
@@ -29,7 +29,7 @@ def take_policy(mdp: MDP, policy: Any, checks: Checks) -> Any:
     """Return actions [S] or probabilities [A, S]. A solution, a run or a run's policy gives its own."""
     rewards, terminal = inputs.on_host((mdp.dynamics.rewards, mdp.terminal))
     allowed, live = rewards != -np.inf, True if terminal is None else ~terminal
-    if type(policy).__name__ == "Plan":
+    if isinstance(policy, Plan):
         raise TypeError("A plan has a policy for each step. Its values are in plan.values.")
     policy = getattr(policy, "policy", policy)
     if hasattr(policy, "table"):
@@ -57,18 +57,23 @@ def read_policy(policy: Any, allowed: Any, live: Any, dtype: np.dtype, checks: C
         )
         return action
     chances = xp.where(live, policy.T.astype(dtype), 1 / actions)
-    checks.refuse(
-        ~(chances >= 0), lambda s, a: f"policy gives state {s}, action {a} the chance {chances[a, s]}."
-    )
+    check_chances("policy", chances, checks)
     checks.refuse(
         (chances > 0) & ~allowed, lambda s, a: f"policy may take action {a} in state {s}, where it is masked."
     )
+    return chances / inputs.divisor(chances.sum(0))
+
+
+def check_chances(name: str, chances: Any, checks: Checks) -> None:
+    """Check that each state's column of [A, S] is a distribution."""
     totals = chances.sum(0)
     checks.refuse(
-        ~inputs.sums_to_one(totals, 0),
-        lambda s: f"policy must sum to 1 in state {s}, but sums to {totals[s]:.7g}.",
+        ~(chances >= 0), lambda s, a: f"{name} gives state {s}, action {a} the chance {chances[a, s]}."
     )
-    return chances / inputs.divisor(totals)
+    checks.refuse(
+        ~inputs.sums_to_one(totals, 0),
+        lambda s: f"{name} must sum to 1 in state {s}, but sums to {totals[s]:.7g}.",
+    )
 
 
 def take_values(mdp: MDP, name: str, values: Any, **shape: tuple[int, ...]) -> Any:

@@ -31,7 +31,7 @@ def views(tree: T) -> T:
     return jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, tree)
 
 
-def stored(dtype: np.dtype, tree: T) -> T:
+def copied(dtype: np.dtype, tree: T) -> T:
     """Copy arrays, so that the caller's may change, to where JAX reads them without another copy.
 
     A float64 model stays in NumPy, where arithmetic keeps its precision whatever JAX's flag.

@@ -44,6 +44,14 @@ class History(NamedTuple):
         return History(*map(unwritten, (values[0], values[0], values, policy)))
 
 
+class Plan(NamedTuple):
+    values: Float[Array, "horizon+1 S"]
+    """`values[t]` is what is still to be earned after t steps."""
+    policy: Int[Array, "horizon S"]
+    error_bound: Float[Array, ""]
+    """Only rounding counts here."""
+
+
 class Solution(struct.PyTreeNode):
     values: Float[Array, " S"]
     action_values: Float[Array, "S A"]

@@ -10,13 +10,13 @@ from rljax.config import Real, check_count, check_name, check_positive
 from rljax.dp import episodic, solving
 from rljax.dp.dynamics import Dynamics
 from rljax.dp.horizon import finite, induct
-from rljax.dp.inputs import Checks
 from rljax.dp.model import MDP
 from rljax.dp.policies import check_model, take_policy, working_dtype
 from rljax.dp.precision import in_precision
 from rljax.dp.soft import Soft
 from rljax.dp.solution import Solution
 from rljax.dp.solving import Request
+from rljax.inputs import Checks
 from rljax.placement import transforming
 
 _EVALUATIONS = {"fastest": "fastest", "direct": "policy", "iterative": "value"}

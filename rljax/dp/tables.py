@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rljax import inputs
 from rljax.config import check_name
-from rljax.dp import inputs
 from rljax.dp.layout import Layout
 
 TOY_TEXT = ("CliffWalking-v1", "CliffWalkingSlippery-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4")

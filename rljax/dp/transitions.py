@@ -5,6 +5,7 @@ over *entries* has one number for each transition, laid out like `weights`. What
 on NumPy arrays too, so that a concrete model is checked before anything compiles.
 """
 
+from functools import partial
 from typing import Any, Literal, Self
 
 import jax
@@ -14,6 +15,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, Shaped
 
 from rljax.config import is_traced
+from rljax.inputs import array_module
 
 Entries = Shaped[Array, "..."]
 Pairs = Shaped[Array, "A S"]
@@ -21,10 +23,6 @@ States = Shaped[Array, " S"]
 Fold = Literal["sum", "max", "min"]
 
 _UNROLL = 8  # XLA fuses a written-out sum with its gathers. Its own reduction is 2 to 10 times slower.
-
-
-def array_module(*arrays: Any) -> Any:
-    return jnp if is_traced(arrays) else np
 
 
 class Dense(struct.PyTreeNode):
@@ -95,11 +93,9 @@ class Sparse(struct.PyTreeNode):
     def expect(self, values: States) -> Pairs:
         def totals(start: int, stop: int) -> Array:
             def add(k: Array, total: Array) -> Array:
+                row = partial(jax.lax.dynamic_slice, allow_negative_indices=False)
                 weights, successors = (
-                    jax.lax.dynamic_slice(table, (k, start), (1, stop - start), allow_negative_indices=False)[
-                        0
-                    ]
-                    for table in (self.weights, self.successors)
+                    row(table, (k, start), (1, stop - start))[0] for table in (self.weights, self.successors)
                 )
                 return total + weights * _take(values, successors)
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from rljax import placement
+from rljax import inputs, placement
 from rljax.branching import when
 from rljax.config import check_switch, is_traced
-from rljax.dp import graph, inputs, linear
+from rljax.dp import graph, linear
 from rljax.dp.dynamics import Dynamics, Values
 from rljax.dp.model import MDP
 from rljax.dp.policies import check_model, take_policy, working_dtype

@@ -10,10 +10,9 @@ from jaxtyping import Array, Bool, Float, Int, Key, UInt32
 
 from rljax.config import count, is_traced
 from rljax.dp import MDP, precision
-from rljax.dp.inputs import on_host
 from rljax.dp.policies import check_model
-from rljax.dp.transitions import array_module
 from rljax.envs.task import Task
+from rljax.inputs import array_module, on_host
 from rljax.keys import uniform_below, word
 from rljax.spaces import Discrete
 from rljax.types import Mask, Spec
@@ -120,5 +119,5 @@ def from_mdp(mdp: MDP, time_limit: int | None = None) -> FiniteTask:
         rows.terminated,
         mdp.allowed if mdp.masked else None,
     )
-    tables = precision.stored(np.dtype(np.float32), tables)
+    tables = precision.copied(np.dtype(np.float32), tables)
     return FiniteTask(tables=tables, states=states, actions=actions, time_limit=time_limit)

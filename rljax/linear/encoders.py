@@ -8,13 +8,14 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
 
+from rljax import inputs
 from rljax.config import Real, check_count, check_real
-from rljax.dp import inputs
 from rljax.linear import equations, precision
 from rljax.linear.equations import Equations
 from rljax.linear.features import Features, Projected, Raw
-from rljax.linear.log import Log, take
+from rljax.linear.log import Log
 from rljax.linear.models import Prediction, targets
+from rljax.linear.reading import take
 from rljax.linear.regression import accumulate, by_row, fixed_point
 from rljax.linear.vectors import Dense
 
@@ -40,9 +41,7 @@ class Encoder(struct.PyTreeNode):
 
     def encode(self, raw: Any) -> Float[Array, "n width"]:
         """Return Φ = A E, for a batch of what the encoder was fitted on."""
-        return self.features.matrix(
-            inputs.numbers("raw", raw, of_model=False) if isinstance(self.basis, Raw) else raw
-        )
+        return self.features.matrix(inputs.numbers("raw", raw) if isinstance(self.basis, Raw) else raw)
 
     def weights(self, *, gamma: Real) -> Float[Array, " width"]:
         """Return w = (I - γ D_s E)⁻¹ D_r. If the residual is 0, Φw has no Bellman error."""

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from rljax import inputs
 from rljax.config import Real, check_fraction
-from rljax.dp import inputs
-from rljax.dp.transitions import array_module
+from rljax.inputs import array_module
 from rljax.linear import precision, processes
 from rljax.linear.equations import Equations
 from rljax.linear.features import Features
 from rljax.linear.features.base import check_array
-from rljax.linear.log import Data, Log, take
+from rljax.linear.log import Data, Log
+from rljax.linear.reading import take
 from rljax.linear.regression import Rows, accumulate, by_row, successors
 from rljax.linear.vectors import Dense
 

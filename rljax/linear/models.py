@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 from rljax.config import Real
 from rljax.linear import equations, precision, processes
 from rljax.linear.features import Features
-from rljax.linear.log import Data, Log, take
+from rljax.linear.log import Data, Log
+from rljax.linear.reading import take
 from rljax.linear.regression import Rows, accumulate, by_row, fixed_point, successors
 from rljax.linear.vectors import Dense
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rljax.dp import inputs
+from rljax import inputs
 from rljax.dp.precision import in_precision, views
 from rljax.placement import transforming
 

@@ -14,7 +14,8 @@ from rljax.config import Real, check_fraction, check_real, is_traced
 from rljax.linear import precision
 from rljax.linear.equations import Equations
 from rljax.linear.features import Features
-from rljax.linear.log import Data, Log, take
+from rljax.linear.log import Data, Log
+from rljax.linear.reading import take
 from rljax.linear.regression import Estimator, Rows, accumulate, solved, successors
 from rljax.linear.vectors import Dense, Vector
 from rljax.placement import transforming

@@ -6,11 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from rljax import inputs
 from rljax.config import Real, check_fraction, check_switch, is_traced
-from rljax.dp import MDP, inputs
+from rljax.dp import MDP
+from rljax.dp.model import check_fits
 from rljax.dp.policies import check_model, take_policy, working_dtype
-from rljax.dp.transitions import array_module
-from rljax.linear import log, precision
+from rljax.inputs import array_module
+from rljax.linear import precision, reading
 from rljax.linear.features import check_features
 from rljax.linear.features.base import check_array
 from rljax.linear.log import Data, Log
@@ -43,7 +45,7 @@ def reward_process(mdp: MDP, policy: Any = None, *, by_action: bool = False) -> 
         size, origin, share = states * actions, rows.state * actions + rows.action, rows.probability
     else:
         size, origin, share = states, rows.state, rows.probability * chances[rows.state, rows.action]
-    inputs.check_fits(size * size / 4)
+    check_fits(size * size / 4)
     length = {"minlength": size * states} if xp is np else {"length": size * states}
     transitions = xp.bincount(origin * states + rows.next_state, share * ~rows.terminated, **length)
     transitions = transitions.reshape(size, states)
@@ -76,7 +78,7 @@ def _dense(transitions: Any) -> Any:
 def check_transitions(given: Any, checks: inputs.Checks) -> Any:
     """Return P, as an array or a SciPy sparse one."""
     sparse = hasattr(given, "tocsr")
-    transitions = given.tocsr() if sparse else inputs.numbers("transitions", given, of_model=False)
+    transitions = given.tocsr() if sparse else inputs.numbers("transitions", given)
     if transitions.ndim != 2 or transitions.shape[0] != transitions.shape[1]:
         raise ValueError(
             f"transitions must have shape [S, S], but got {transitions.shape}. "
@@ -99,12 +101,12 @@ def take(transitions: Any, rewards: Any, features: Any, distribution: Any) -> Da
     states = transitions.shape[0]
     if callable(features) or isinstance(features, str):
         features = check_features("features", features).on(Discrete(states)).matrix(np.arange(states))
-    features = inputs.numbers("features", features, of_model=False)
+    features = inputs.numbers("features", features)
     features = features[:, None] if features.ndim == 1 else features
     if features.ndim != 2:
         raise ValueError(f"features must have shape [S, k], but got {features.shape}.")
-    rewards = inputs.shaped("rewards", inputs.numbers("rewards", rewards, of_model=False), S=(states,))
-    data = log.take(Log(features, rewards, features), None, checks=checks)
+    rewards = inputs.shaped("rewards", inputs.numbers("rewards", rewards), S=(states,))
+    data = reading.take(Log(features, rewards, features), None, checks=checks)
     weights = np.ones(states) if distribution is None else _check_distribution(distribution, states, checks)
     if is_traced((transitions, features)):
         expected = jnp.matmul(_dense(transitions), features.astype(float), precision="highest")

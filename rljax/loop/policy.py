@@ -13,11 +13,11 @@ from rljax import ops, spaces
 from rljax.agents import protocol
 from rljax.agents.protocol import Agent, State
 from rljax.clock import Clock
-from rljax.config import is_traced
-from rljax.dp.inputs import Checks
+from rljax.config import as_pytree
 from rljax.dp.policies import read_policy
+from rljax.inputs import Checks, observation
 from rljax.keys import Seed, as_key
-from rljax.spaces import Discrete, Space, Spaces
+from rljax.spaces import Discrete
 from rljax.types import Action, Decision, Mask, Memory, Obs, Spec
 
 
@@ -45,9 +45,8 @@ class Policy(struct.PyTreeNode):
         """Check a user's observations and mask, and give them their dtypes."""
         if self.spec.masked and allowed is None:
             raise ValueError("This policy was trained with action masks. Pass allowed= too.")
-        return _check_obs(self.spec.observation_space, obs), None if allowed is None else jnp.asarray(
-            allowed, bool
-        )
+        obs = observation(self.spec.observation_space, obs)
+        return obs, None if allowed is None else jnp.asarray(allowed, bool)
 
     def table(self, allowed: Bool[Array, "S A"] | None = None) -> Float[Array, "S A"]:
         """Return the greedy action's probabilities in each discrete state. Tied action values share them."""
@@ -93,8 +92,7 @@ class FunctionPolicy(struct.PyTreeNode):
 
     @staticmethod
     def of(function: Callable[..., Any]) -> "FunctionPolicy":
-        is_pytree = not jax.tree_util.all_leaves([function])
-        return FunctionPolicy(function if is_pytree else jax.tree_util.Partial(function))
+        return FunctionPolicy(as_pytree(function))
 
     def initial_memory(self, n: int) -> Memory:
         return None
@@ -131,20 +129,6 @@ class TablePolicy(struct.PyTreeNode):
             return Decision(rows, jnp.zeros(len(rows), jnp.float32))
         action = ops.sample(key, rows)
         return Decision(action, jnp.log(ops.pick(rows, action)))
-
-
-def _check_obs(space: Spaces, obs: Obs) -> Obs:
-    """Give a user's observation its space's dtypes, unless that would change it."""
-
-    def check(part: Space, given: Any) -> Array:
-        leaf = spaces.conform(part, given)
-        if not is_traced(given) and part.dtype.kind != "f":
-            value = np.asarray(given)
-            if np.any(value.astype(part.dtype) != value) or np.any(spaces.out_of_range(part, value)):
-                raise ValueError(f"obs must lie in {part}, but got {value}.")
-        return leaf
-
-    return jax.tree.map(check, space, obs)
 
 
 def check_single(clock: Clock) -> None:

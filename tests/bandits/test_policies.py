@@ -110,14 +110,14 @@ def test_the_kl_bound_is_the_root_everywhere():
 
 def test_step_sizes():
     for learning_rate, expected in [(None, 0.5), (0.1, 4.14), (Linear(0.5, 0, 2), 2.25)]:
-        policy = EpsilonGreedy(initial=5, learning_rate=learning_rate)
+        policy = EpsilonGreedy(initial_value=5, learning_rate=learning_rate)
         np.testing.assert_allclose(
             policy.estimates(after(policy, 2, [0, 0], [1, 0])), [expected, 5], rtol=1e-6
         )
 
 
 def test_a_huge_optimistic_start_leaves_nothing_in_a_sample_average():
-    policy = Greedy(initial=1e30)
+    policy = Greedy(initial_value=1e30)
     assert policy.estimates(after(policy, 2, [0, 0], [1, 0]))[0] == 0.5
 
 

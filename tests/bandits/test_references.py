@@ -21,7 +21,7 @@ def agrees(value, expected, stderr, their_runs):
         (EpsilonGreedy(0.01), 0, 1.320, (60.7, 0.5), 1.191),
         (EpsilonGreedy(0.1), 0, 1.364, (80.1, 0.4), 1.306),
         (UCB1(c=2), 0, 1.492, (85.5, 0.4), 1.391),
-        (EpsilonGreedy(0, initial=5, learning_rate=0.1), 0, 1.503, (86.1, 0.4), 1.298),
+        (EpsilonGreedy(0, initial_value=5, learning_rate=0.1), 0, 1.503, (86.1, 0.4), 1.298),
         (GradientBandit(0.1), 4, 5.532, (85.3, 0.4), 5.352),
         (GradientBandit(0.1, baseline=False), 4, 5.241, (49.9, 0.5), 5.085),
     ],

@@ -99,7 +99,7 @@ def test_one_run_has_no_standard_error():
 
 def test_each_run_may_have_its_own_means():
     best = np.random.default_rng(0).integers(0, 20, 150)
-    curves = simulate(0, Greedy(initial=9), Gaussian(np.eye(20)[best], stds=0), steps=30)
+    curves = simulate(0, Greedy(initial_value=9), Gaussian(np.eye(20)[best], stds=0), steps=30)
     np.testing.assert_array_equal(curves.pulls, 1 + 10 * np.eye(20)[best])
 
 
@@ -266,7 +266,7 @@ def test_a_study_made_of_constants_compiles():
         (lambda: Bernoulli([0.5, 1.2]), r"means must be in \[0, 1\], but means\[1\] is 1.2"),
         (lambda: Bernoulli([]), "not empty"),
         (lambda: Bernoulli(0.5), r"\[arms\] or \[runs, arms\]"),
-        (lambda: Bernoulli([[0.5], [0.5, 0.5]]), "rows differ"),
+        (lambda: Bernoulli([[0.5], [0.5, 0.5]]), "different lengths"),
         (lambda: Gaussian([0, np.nan]), r"means\[1\] is nan"),
         (lambda: Gaussian([0, 1], -1), "stds must be finite and at least 0"),
         (lambda: Gaussian([0, 1], [1, 1, 1]), "match means"),

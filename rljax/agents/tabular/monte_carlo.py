@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, Key
 from rljax import branching, ops
 from rljax.agents.tabular.base import Control, Stepping, TabularState
 from rljax.agents.tabular.credit import Visit
-from rljax.agents.tabular.given_policy import Prediction
+from rljax.agents.tabular.prediction import Prediction
 from rljax.agents.tabular.stepwise import Moment
 from rljax.agents.tabular.table import Table
 from rljax.config import Real, check_switch, choice, count, is_traced, static
@@ -50,10 +50,8 @@ class MonteCarlo(Stepping, kw_only=True):
             )
 
     def blank_state(self, spec: Spec, by_action: bool) -> TabularState:
-        table, longest = (
-            self.blank_table(spec, by_action=by_action, extra=1),
-            self.max_episode_steps or spec.time_limit,
-        )
+        table = self.blank_table(spec, by_action=by_action, extra=1)
+        longest = self.max_episode_steps or spec.time_limit
         if longest is None:
             raise ValueError(
                 f"{type(self).__name__} learns from whole episodes, but this environment has no time limit. "
@@ -86,9 +84,8 @@ class MonteCarlo(Stepping, kw_only=True):
                 weight=visits.weight.at[now.stream, t].set(visit.weight * later_ratios),
             )
             if first_visit is not None:
-                first_visit = first_visit.at[jnp.where(due, visit.state, len(first_visit)), visit.column].set(
-                    t
-                )
+                row = jnp.where(due, visit.state, len(first_visit))
+                first_visit = first_visit.at[row, visit.column].set(t)
             return visits, first_visit, total, visit.ratio * later_ratios
 
         visits, first_visit, _, _ = branching.repeat(
@@ -146,8 +143,7 @@ class MonteCarloControl(MonteCarlo, Control, kw_only=True):
         next_probs = self.exploring(next_q, now.clock, step.next_allowed)
         if self.off_policy:
             next_probs = ops.greedy(next_q, step.next_allowed)
-            ratio = ops.pick(ops.greedy(state.table.row(now.state), step.allowed), step.action) / jnp.exp(
-                step.log_prob
-            )
+            probs = ops.greedy(state.table.row(now.state), step.allowed)
+            ratio = ops.pick(probs, step.action) / jnp.exp(step.log_prob)
         target = ops.expected_sarsa_target(step.reward, next_q, next_probs, step.terminated, gamma=self.gamma)
         return self.learn_from(state, now, Visit.of(now, step.action, ratio), target)

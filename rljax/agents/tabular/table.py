@@ -5,12 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from rljax import placement, spaces
-from rljax.config import INT32_MAX, Real, is_traced
+from rljax import inputs, placement, spaces
+from rljax.config import INT32_MAX, Real
 from rljax.kernels import stored
 from rljax.ops.statistics import Tally
 from rljax.ops.updates import look_up, move_towards
@@ -48,12 +47,7 @@ def state_index(spec: Spec, obs: Obs) -> Int[Array, "*batch"]:
     space = spec.observation_space
     obs = tuple(obs) if isinstance(space, tuple) and isinstance(obs, list) else obs
     structure: Any = jax.tree.structure(space)
-    parts = structure.flatten_up_to(obs)
-    if not is_traced(parts):
-        for part, given in zip(jax.tree.leaves(space), map(np.asarray, parts), strict=True):
-            if np.any(spaces.out_of_range(part, given) | (given != given.astype(int))):
-                raise ValueError(f"obs must lie in {part}, but got {given}.")
-    parts = [jnp.asarray(part).astype(jnp.int32) for part in parts]
+    parts = inputs.observation(jax.tree.leaves(space), structure.flatten_up_to(obs))
     index: Any = 0
     for part, value in zip(jax.tree.leaves(space), parts, strict=True):
         index = index * part.n + value

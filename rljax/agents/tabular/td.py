@@ -4,7 +4,7 @@ from jaxtyping import Array, Key
 
 from rljax.agents.tabular.base import TabularState
 from rljax.agents.tabular.credit import Bootstrapping
-from rljax.agents.tabular.given_policy import Prediction
+from rljax.agents.tabular.prediction import Prediction
 from rljax.agents.tabular.stepwise import Moment
 from rljax.faults import Faults
 from rljax.types import Spec

@@ -17,12 +17,12 @@ class ActionValues(Policy, kw_only=True):
 
     learning_rate: Rate | None = rate(None, high=1)
     """The step α in Q ← Q + α (r - Q), which can follow drifting arms; None gives sample averages."""
-    initial: Real = real(0.0, check_finite)
+    initial_value: Real = real(0.0, check_finite)
     """Q before any reward. A high one makes even a greedy policy try every arm."""
 
     def init(self, arms: int) -> State:
         state = super().init(arms)
-        return state.replace(means=Tally.full(state.counts.shape, self.initial))
+        return state.replace(means=Tally.full(state.counts.shape, self.initial_value))
 
     def learn(self, state: State, pull: Pull) -> State:
         if self.learning_rate is None:

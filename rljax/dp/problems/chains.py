@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rljax.config import Real, check_count, check_fraction
-from rljax.dp.inputs import check_fits
-from rljax.dp.model import MDP
+from rljax.dp.model import MDP, check_fits
 
 _PUBLISHED_PAYING = {4: (1, 2), 50: (9, 40)}
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from rljax.config import Real, check_count
-from rljax.dp.inputs import check_fits
-from rljax.dp.model import MDP
+from rljax.dp.model import MDP, check_fits
 
 
 def random_mdp(

@@ -6,9 +6,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from rljax.config import Real, check_count, check_finite, check_fraction
-from rljax.dp.inputs import check_fits
 from rljax.dp.layout import FINAL_CELLS, Layout
-from rljax.dp.model import MDP
+from rljax.dp.model import MDP, check_fits
 
 _ARROWS = tuple("↑→↓←")
 _CELLS = ".S" + FINAL_CELLS

@@ -3,9 +3,8 @@
 import numpy as np
 
 from rljax.config import Real, check_count, check_finite, check_fraction, check_real
-from rljax.dp.inputs import check_fits
 from rljax.dp.layout import Layout
-from rljax.dp.model import MDP
+from rljax.dp.model import MDP, check_fits
 
 
 def car_rental(cars: int = 20, max_move: int = 5, *, gamma: Real = 0.9) -> MDP:

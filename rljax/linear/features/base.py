@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from rljax import spaces
+from rljax import inputs, spaces
 from rljax.config import Settings, check_count, is_traced, real
-from rljax.dp import inputs
-from rljax.dp.transitions import array_module
+from rljax.inputs import array_module
 from rljax.kernels import stored
 from rljax.linear import precision
 from rljax.linear.vectors import Vector
@@ -84,7 +83,7 @@ def observations(name: str, given: Any) -> Obs:
         return jax.tree.map(
             lambda part: observations(name, part), given, is_leaf=lambda part: isinstance(part, list)
         )
-    return inputs.numbers(name, given, of_model=False)
+    return inputs.numbers(name, given)
 
 
 def entries(obs: Obs) -> Float[Array, " d"]:
@@ -93,7 +92,7 @@ def entries(obs: Obs) -> Float[Array, " d"]:
 
 
 def check_array(name: str, given: Any, *, most_axes: int = 1) -> Any:
-    array = inputs.numbers(name, given, of_model=False)
+    array = inputs.numbers(name, given)
     if array.ndim > most_axes or not array.size:
         raise ValueError(f"{name} must have some numbers on at most {most_axes} axes, but got {array.shape}.")
     if is_traced(array):

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rljax.config import check_count, check_name, real, static
-from rljax.dp import inputs
+from rljax import inputs
+from rljax.config import as_pytree, check_count, check_function, check_name, real, static
 from rljax.linear import precision
 from rljax.linear.features.base import Features, check_array, entries
 from rljax.linear.features.smooth import Fourier, Polynomial, RadialBasis
@@ -58,16 +58,10 @@ class Lookup(Features):
         return Dense(jnp.where(valid, jnp.asarray(self.table)[number], jnp.nan))
 
 
-def _check_function(name: str, function: Any) -> Any:
-    if not callable(function):
-        raise TypeError(f"{name} must be a function of one observation, but got {function!r}.")
-    return jax.tree_util.Partial(function) if jax.tree_util.all_leaves([function]) else function
-
-
 class Function(Features):
     """Any function that JAX can trace, from one observation to its features."""
 
-    function: Any = real(check=_check_function)
+    function: Any = real(check=lambda name, function: as_pytree(check_function(name, function)))
 
     def vector(self, obs: Obs) -> Dense:
         try:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, UInt32
 
+from rljax import inputs
 from rljax.config import INT32_MAX, check_count, count, static
-from rljax.dp import inputs
 from rljax.linear.features.base import Bounded, Features, check_counts, for_each_entry
 from rljax.linear.vectors import Active
 from rljax.spaces import Discrete, Spaces
@@ -69,7 +69,7 @@ class OneHot(Features):
 def _check_groups(name: str, given: Any) -> int | tuple[int, ...]:
     if not np.ndim(given):
         return check_count(name, given)
-    return tuple(inputs.indices(name, inputs.numbers(name, given, of_model=False).ravel()).tolist())
+    return tuple(inputs.indices(name, inputs.numbers(name, given).ravel()).tolist())
 
 
 class Aggregation(Features):

@@ -132,7 +132,7 @@ def test_a_plan_from_a_log_keeps_to_what_was_tried():
         (lambda: MonteCarloControl(), "CliffWalking", "no time limit"),
         (lambda: MonteCarloControl(max_episode_steps=3), "CliffWalking", "outlasted max_episode_steps"),
         (lambda: CertaintyEquivalent(max_successors=2), "FrozenLake-v1", "more outcomes than max_successors"),
-        (lambda: TDPrediction(policy=[[0.5, 0.4]] * 5), "RandomWalk", "sum to 1, .* in state 0"),
+        (lambda: TDPrediction(policy=[[0.5, 0.4]] * 5), "RandomWalk", "sum to 1 in state 0"),
         (
             lambda: MonteCarloControl(off_policy=True, learning_rate=0.1),
             "RandomWalk",

@@ -10,7 +10,6 @@ from rljax.agents.tabular.credit import Visit
 from rljax.agents.tabular.stepwise import Following, Moment
 from rljax.agents.tabular.table import state_index
 from rljax.config import choice
-from rljax.dp.given import GivenPolicy as GivenPolicy
 from rljax.faults import Faults
 from rljax.types import Mask, Obs
 

@@ -1,4 +1,7 @@
-"""Taking in the arrays that describe a model, and naming the state and action of whatever is wrong."""
+"""Taking in arrays as people give them, and naming the entry of whatever is wrong.
+
+Values are checked when they are concrete, and shapes always.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,13 +9,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, PyTree
 
 from rljax.config import INT32_MAX, is_traced
-from rljax.dp.transitions import array_module
+from rljax.spaces import Space, Spaces, conform, out_of_range
 
-_BYTES_PER_TRANSITION = 60  # At the peak of building and solving a float64 model.
 _SLACK = 1e-5  # How far a row of probabilities may be from summing to 1.
 
 
@@ -33,23 +34,23 @@ class Checks:
         return numbers * jnp.where(jnp.stack(self._traced).any(), jnp.nan, 1) if self._traced else numbers
 
 
+def array_module(*arrays: Any) -> Any:
+    return jnp if is_traced(arrays) else np
+
+
 def on_host(tree: Any) -> Any:
     """Turn concrete leaves into NumPy arrays, which stay concrete inside `jit`."""
     return jax.tree.map(lambda leaf: leaf if is_traced(leaf) else np.asarray(leaf), tree)
 
 
-def numbers(name: str, given: Any, *, of_model: bool = True) -> Any:
-    """Return a NumPy array, or a JAX one if any of it is traced. Only a model has other forms to suggest."""
-    if is_traced(given):
-        return jnp.asarray(given)
+def numbers(name: str, given: Any, advice: str = "") -> Any:
+    """Return a NumPy array, which can be checked even inside `jit`; or a JAX one if any of it is traced."""
     try:
-        array = np.asarray(given)
+        array = array_module(given).asarray(given)
     except ValueError:
-        hint = " For ragged models use MDP.from_rows." if of_model else ""
-        raise ValueError(f"{name} has rows of different lengths.{hint}") from None
+        raise ValueError(f"{name} has rows of different lengths. {advice}".strip()) from None
     if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, jnp.floating):
-        hint = " For a SciPy matrix use MDP.from_scipy." if array.dtype == object and of_model else ""
-        raise TypeError(f"{name} must hold numbers, but holds {array.dtype.name}.{hint}")
+        raise TypeError(f"{name} must hold numbers, but holds {array.dtype.name}. {advice}".strip())
     return array
 
 
@@ -120,11 +121,14 @@ def distribution(name: str, given: Any, states: int, dtype: np.dtype, checks: Ch
     return chances / divisor(total)
 
 
-def check_fits(transitions: float) -> None:
-    """Refuse to generate a model that memory cannot hold."""
-    size, memory = _BYTES_PER_TRANSITION * transitions, psutil.virtual_memory().total
-    if size > memory:
-        raise MemoryError(
-            f"A model of {transitions:,.0f} transitions needs about {size / 1e9:,.0f} GB, "
-            f"but there are {memory / 1e9:,.0f} GB. Make it smaller."
-        )
+def observation(spaces: Spaces, obs: Any) -> PyTree[Array]:
+    """Give a user's observation its spaces' dtypes, unless that would change it."""
+
+    def check(space: Space, given: Any) -> Array:
+        if not is_traced(given) and space.dtype.kind != "f":
+            value = np.asarray(given)
+            if np.any(value.astype(space.dtype) != value) or np.any(out_of_range(space, value)):
+                raise ValueError(f"obs must lie in {space}, but got {value}.")
+        return conform(space, given)
+
+    return jax.tree.map(check, spaces, obs)
