@@ -1,14 +1,13 @@
-"""Exploration bonuses on sparse tasks, on equal budgets and equal tuning, and what VIME costs.
+"""Exploration bonuses on sparse tasks, on equal budgets and equal tuning.
 
-Usage: python benchmarks/exploration.py [scores] [weights] [cost] [--picture FILE]
+Usage: python benchmarks/exploration.py [scores] [weights] [--picture FILE]
 """
 
 import argparse
-import time
 from typing import Any
 
 import numpy as np
-from harness import describe_setup, header, row
+from printing import describe_setup, header, row
 
 import rljax
 from rljax.agents import DQN, PPO, RND, VIME, CountBonus, WithBonus
@@ -74,27 +73,14 @@ def weights() -> None:
     row("Seeds of 8 that succeed", *(results.scores > 0.5).sum(1))
 
 
-def cost() -> None:
-    header("Seeds", "PPO (s)", "With VIME", "With RND", "With counts")
-    agents = [BASE, *(WithBonus(BASE, bonus) for bonus in (VIME(), RND(), CountBonus(bins=16)))]
-    for seeds in (16, 1):
-        best = np.full(len(agents), np.inf)
-        for turn in range(4):  # The first compiles.
-            for i, agent in enumerate(agents):
-                began, steps = time.perf_counter(), STEPS if turn else 2048
-                rljax.sweep(agent, "SparseMountainCar", seeds=seeds, steps=steps, progress=False)
-                best[i] = min(best[i], time.perf_counter() - began if turn else np.inf)
-        row(seeds, f"{best[0]:.2f}", *(f"{ratio:.2f}×" for ratio in best[1:] / best[0]))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["scores", "weights", "cost"])
+    parser.add_argument("parts", nargs="*", default=["scores", "weights"])
     parser.add_argument("--picture", help="where to save the learning curves")
     arguments = parser.parse_args()
     describe_setup("jax")
     for part in arguments.parts:
-        {"scores": lambda: scores(arguments.picture), "weights": weights, "cost": cost}[part]()
+        {"scores": lambda: scores(arguments.picture), "weights": weights}[part]()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """How often the 95% intervals really cover the truth, by simulation. Usage: python benchmarks/intervals.py"""
 
 import numpy as np
-from harness import header, row
+from printing import header, row
 from scipy import stats
 
 from rljax.experiment.statistics import estimate, probability_of_improvement, value_of

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import tyro
-from harness import describe_setup, header, row
+from printing import describe_setup, header, row
 from scipy import stats
 
 import rljax

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tyro
-from harness import describe_setup, header, row
 from matplotlib import pyplot
 from matplotlib.colors import TABLEAU_COLORS
+from printing import describe_setup, header, row
 
 import rljax
 from rljax.agents import A2C, DQN, IQN, PPO, PQN, REINFORCE, SAC, TD3

@@ -10,17 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
-from bandit_workloads import (
-    CONTEXTUAL,
-    EPSILON,
-    GAMMA,
-    LEARNING_RATE,
-    POLICIES,
-    TEMPERATURE,
-    Job,
-    Study,
-    report,
-)
+
+from benchmarks.bandits import CONTEXTUAL, EPSILON, GAMMA, LEARNING_RATE, POLICIES, TEMPERATURE, Study
+from benchmarks.harness import Job
+
+numba.njit(lambda: 0)()  # Starting LLVM is no part of compiling.
 
 OPTIONS = {"fastmath": True, "nogil": True, "error_model": "numpy"}
 inline = numba.njit(inline="always", **OPTIONS)
@@ -184,22 +178,17 @@ def linear_study(policy, features):
     return play
 
 
-def prepare(policy: str, study: Study) -> Job:
+def simulate(policy: str, study: Study) -> Job:
     table, contextual = study.table(policy), policy in CONTEXTUAL
     play = linear_study(policy, study.features) if contextual else bernoulli_study(policy)
     shares = np.array_split(np.arange(study.runs), min(os.cpu_count(), study.runs))
+    pool = ThreadPoolExecutor(len(shares))
 
     def one_share(rng: np.random.Generator, runs: np.ndarray) -> np.ndarray:
         return play(rng, table if contextual else table[runs[0] :], len(runs), study.steps)[0]
 
-    def job() -> float:
+    def regret() -> float:
         generators = np.random.Generator(np.random.SFC64(0)).spawn(len(shares))
-        return sum(POOL.map(one_share, generators, shares))[-1, 3] / study.runs
+        return sum(pool.map(one_share, generators, shares))[-1, 3] / study.runs
 
-    return job
-
-
-if __name__ == "__main__":
-    numba.njit(lambda: 0)()  # Starting LLVM is no part of compiling.
-    with ThreadPoolExecutor() as POOL:
-        report(prepare, compiles=True)
+    return study.job(regret)

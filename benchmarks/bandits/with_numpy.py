@@ -1,7 +1,9 @@
 """The policies in NumPy, vectorised over the runs. Among tied arms they take the first."""
 
 import numpy as np
-from bandit_workloads import CONTEXTUAL, EPSILON, GAMMA, LEARNING_RATE, TEMPERATURE, Job, Study, report
+
+from benchmarks.bandits import CONTEXTUAL, EPSILON, GAMMA, LEARNING_RATE, TEMPERATURE, Study
+from benchmarks.harness import Job
 
 
 class Policy:
@@ -151,10 +153,10 @@ class LinearThompson(LinUCB):
         return self.rng.standard_normal(self.shape)
 
 
-def prepare(name: str, study: Study) -> Job:
+def simulate(name: str, study: Study) -> Job:
     table = study.table(name)
 
-    def job() -> float:
+    def final_regret() -> float:
         rng = np.random.Generator(np.random.SFC64(0))
         policy, rows = globals()[name](study, rng), np.arange(study.runs) * study.arms
         sums, regret, means, best = np.zeros((study.steps, 5)), np.zeros(study.runs), table, table.max(1)
@@ -178,8 +180,4 @@ def prepare(name: str, study: Study) -> Job:
             )
         return sums[-1, 3] / study.runs
 
-    return job
-
-
-if __name__ == "__main__":
-    report(prepare, compiles=False)
+    return study.job(final_regret)

@@ -1,0 +1,4 @@
+"""The speed benchmark. `python -m benchmarks --help` says how to run it."""
+
+FAMILIES = "limits", "deep", "tabular", "planning", "bandits", "linear", "sweeps", "growth", "commands"
+"""The modules that each define `TABLES`."""
