@@ -35,8 +35,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(USAGE)
         return 0
     try:
-        from rljax.config import check_name  # It loads JAX, which the help does without.
+        from rljax.cli import cache  # These load JAX, which the help does without.
+        from rljax.config import check_name
 
+        if arguments is None:  # Called from other code, the process's settings are not ours to change.
+            cache.reuse_compilations()
         command = importlib.import_module(f"rljax.cli.{_MODULES[check_name('command', words[0], _MODULES)]}")
         with warnings.catch_warnings():
             warnings.simplefilter("default", RuntimeWarning)

@@ -146,4 +146,4 @@ def test_a_containers_limit_is_found(tmp_path, groups_file, files, limit):
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert min(placement._container_limits(tmp_path), default=jnp.inf) == limit
+    assert min(placement.memory._container_limits(tmp_path), default=jnp.inf) == limit
