@@ -14,8 +14,9 @@ _SETTINGS = {
 
 def reuse_compilations() -> None:
     """Point JAX at the user's cache folder, unless they have chosen another or switched caching off."""
-    chosen = jax.config.jax_compilation_cache_dir is not None
-    if chosen or not jax.config.jax_enable_compilation_cache or not (folder := _private_folder()):
+    own = jax.config.values
+    chosen = own["jax_compilation_cache_dir"] is not None or not own["jax_enable_compilation_cache"]
+    if chosen or not (folder := _private_folder()):
         return
     jax.config.update("jax_compilation_cache_dir", str(folder))
     for name, value in _SETTINGS.items():
