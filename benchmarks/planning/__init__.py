@@ -35,9 +35,10 @@ def _ours(solver: str, model: tuple[Any, ...]) -> Contender:
 
 
 def _batch(models: int, states: int, actions: int, **options: Any) -> Row:
-    ours = Contender("rljax", "planning.ours:batch", (models, states, actions))
-    name = f"`jit(vmap(solve))`, {models} dense models of {states} × {actions}"
-    return Row(name, [ours, *_quantecon("batch", ("pi", "mpi k=5", "mpi"))], **options)
+    ways = {"`jit(vmap(solve))`": False, "`spread(solve)`": True}
+    ours = [Contender(way, "planning.ours:batch", (ways[way], models, states, actions)) for way in ways]
+    name = f"{models} dense models, {states} × {actions}"
+    return Row(name, [*ours, *_quantecon("batch", ("pi", "mpi k=5", "mpi"))], **options)
 
 
 def _other(name: str) -> Row:
@@ -49,12 +50,12 @@ _SOLVE = [
     Row(name, [_ours("solve", model), *_quantecon("solve")], short=name.startswith("Slippery"))
     for name, model in _MODELS.items()
 ]
-_SPECIAL = [
-    Row(
-        "`value_iteration`, random sparse, 10,000 × 8 × 5",
-        [_ours("value_iteration", ("random_mdp", 10_000, 8, 5)), *_quantecon("solve", ("vi",))],
-        target=30,
-    ),
+_SWEEPING = Row(
+    "Random sparse, 10,000 × 8 × 5",
+    [_ours("value_iteration", ("random_mdp", 10_000, 8, 5)), *_quantecon("solve", ("vi",))],
+    target=30,
+)
+_BATCHES = [
     _batch(1000, 20, 4, target=10, short=True),
     _batch(1000, 50, 5, target=10),
     _batch(333, 37, 3),
@@ -77,7 +78,8 @@ _BESIDE_MDPAX = [
 ]
 TABLES = [
     Table("Planning", None, _SOLVE, "QuantEcon", target=1, mean_target=2),
-    Table("Sweeps and batches", None, _SPECIAL, "QuantEcon", target=1),
+    Table("Value iteration", None, [_SWEEPING], "QuantEcon"),
+    Table("Batches", None, _BATCHES, "QuantEcon", target=1),
     Table("Other planners", None, _OTHERS),
     Table("Beside mdpax", None, _BESIDE_MDPAX, "mdpax"),
 ]

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+import rljax.experiment
 from benchmarks.harness import Job
 from benchmarks.planning import GAMMA, TOLERANCE, models, saved
 from rljax import dp
@@ -29,11 +30,15 @@ def solve(solver: str, model: tuple[Any, ...]) -> Job:
     )
 
 
-def batch(*sizes: int) -> Job:
+def batch(spread: bool, *sizes: int) -> Job:
     """Building the models is part of the work. One of them fits the cache, so each need be read only once."""
     jax.config.update("jax_enable_x64", True)
     arrays = jax.device_put(models.batch(*sizes))
-    program = jax.jit(jax.vmap(lambda *model: dp.solve(dp.MDP.from_dense(*model, GAMMA), TOLERANCE).values))
+
+    def values(*model: Any) -> Any:
+        return dp.solve(dp.MDP.from_dense(*model, GAMMA), TOLERANCE).values
+
+    program = rljax.spread(values) if spread else jax.jit(jax.vmap(values))
 
     def error(values: Any) -> dict[str, float]:
         """Policy iteration in NumPy gives the exact values."""

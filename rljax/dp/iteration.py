@@ -1,5 +1,6 @@
 """Generalised policy iteration: the one loop behind value, policy and modified policy iteration."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -195,4 +196,9 @@ def _record(now: Progress, entry: History) -> History:
     return jax.tree.map(lambda all_, one: all_.at[now.iterations].set(one), now.history, entry)
 
 
-iterate = placement.jit(_iterate, static_argnums=(4, 5))
+@partial(placement.jit, static_argnums=(4, 5))
+def iterate(
+    model: Dynamics, method: Method, goal: Goal, first: Int[Array, " S"] | None, undiscounted: bool, keep: int
+) -> Progress:
+    loop = placement.in_cache(partial(_iterate, undiscounted=undiscounted, keep=keep))
+    return loop(model, method, goal, first)

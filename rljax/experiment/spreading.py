@@ -15,10 +15,10 @@ T = TypeVar("T")
 def spread(function: Callable[..., T]) -> Callable[..., T]:
     """Return `jax.jit(jax.vmap(function))`, but with a share of the batch on each CPU core.
 
-    XLA keeps a program of small operations on one core. On an accelerator, or under a JAX transformation,
-    the batch stays whole.
+    XLA keeps a program of small operations on one core. Each core takes its share in pieces that fit the
+    cache. On an accelerator, or under a JAX transformation, the batch stays whole.
     """
-    batched = jax.jit(jax.vmap(function))
+    batched, on_a_core = jax.jit(jax.vmap(function)), placement.jit(jax.vmap(placement.in_cache(function)))
 
     def call(*batches: Any) -> T:
         sizes = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(batches)}
@@ -33,7 +33,7 @@ def spread(function: Callable[..., T]) -> Callable[..., T]:
 
         def work(first: int, _: Any) -> T:
             start = min(first, size - width)  # The last share overlaps, so that one program serves all.
-            results = batched(*jax.tree.map(lambda leaf: leaf[start : start + width], batches))
+            results = on_a_core(*jax.tree.map(lambda leaf: leaf[start : start + width], batches))
             return jax.block_until_ready(
                 jax.tree.map(lambda leaf: leaf[first - start :], results) if first > start else results
             )
