@@ -57,6 +57,9 @@ def product(
 
 def _product_gradients(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     weights, x = saved
+    # XLA repacks a product's second operand. Where the result is small, that had better be the smaller one.
+    if 4 * weights.size < gradient.size < x.size:
+        return turned(jnp.einsum("in,on->io", x, gradient)), turned(weights) @ gradient
     return jnp.einsum("on,in->oi", gradient, x), turned(weights) @ gradient
 
 

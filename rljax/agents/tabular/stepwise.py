@@ -1,5 +1,6 @@
 """Learning one transition at a time, and acting on stated chances. Tabular and linear agents do both."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -14,6 +15,7 @@ from rljax.clock import Clock, Time
 from rljax.config import Real, Settings, check_positive, count, fraction, in_float32, real
 from rljax.dp.given import GivenPolicy, chances, check_policy
 from rljax.faults import Faults
+from rljax.kernels import stored
 from rljax.keys import key_at
 from rljax.ops.arrays import masked
 from rljax.schedules import Rate, rate, value_at
@@ -21,6 +23,8 @@ from rljax.spaces import Discrete
 from rljax.types import Decision, Mask, Memory, Metrics, Obs, Spec, Transition
 
 T = TypeVar("T")
+
+_FEW_ACTIONS = 8
 
 
 class Moment(NamedTuple):
@@ -36,12 +40,15 @@ class Moment(NamedTuple):
 
 def draw(key: Key[Array, ""], probs: Float[Array, "*batch A"]) -> Int[Array, "*batch"]:
     """Sample with one random number a row, where `ops.sample` takes one an action. A row of NaN gives -1."""
-    cumulative = jnp.cumsum(probs, -1)
     # Fused with its neighbours, the hash would not vectorise.
     uniform = jax.lax.optimization_barrier(jax.random.uniform(key, probs.shape[:-1], probs.dtype))
-    threshold = uniform * cumulative[..., -1]
-    action = (cumulative <= threshold[..., None]).sum(-1, dtype=jnp.int32)
-    return jnp.where(cumulative[..., -1] > 0, action, -1)
+    if probs.shape[-1] <= _FEW_ACTIONS:  # Written out, the running sums need no kernel of their own.
+        *running, whole = itertools.accumulate(jnp.unstack(stored(probs), axis=-1))
+        action: Any = sum((total <= uniform * whole).astype(jnp.int32) for total in [*running, whole])
+    else:
+        whole = (cumulative := jnp.cumsum(probs, -1))[..., -1]
+        action = (cumulative <= (uniform * whole)[..., None]).sum(-1, dtype=jnp.int32)
+    return stored(jnp.where(whole > 0, action, -1))
 
 
 class Stepwise(Settings, kw_only=True):

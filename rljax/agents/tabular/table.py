@@ -24,9 +24,7 @@ def table_shape(spec: Spec, bytes_per_pair: int) -> tuple[int, int]:
     """Count the states and actions, or say what to use instead of a table."""
     parts = jax.tree.leaves(spec.observation_space)
     if not isinstance(spec.action_space, Discrete):
-        raise ValueError(
-            f"A table needs discrete actions, but got {spec.action_space}. Use PPO or REINFORCE."
-        )
+        raise ValueError(f"A table needs discrete actions, but got {spec.action_space}. Use PPO, SAC or TD3.")
     if not all(isinstance(part, Discrete) for part in parts):
         raise ValueError(
             f"A table needs discrete observations, but got {spec.observation_space}. Use DQN or PPO, or "
