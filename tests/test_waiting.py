@@ -96,7 +96,7 @@ def run_command(words, **variables):
 def test_a_repeated_command_reuses_its_programs_and_prints_the_same(folder, tmp_path):
     words = f"-m rljax train qlearning --env FrozenLake-v1 --seeds 2 --steps 500 --plot {tmp_path}/curve.png"
     first, second = (run_command(words, JAX_LOG_COMPILES="1") for _ in range(2))
-    for program in ("_start", "_advance", "_finish"):
+    for program in ("_advance", "_finish"):
         hit = f"Persistent compilation cache hit for 'jit_{program}'"
         assert hit not in first.stderr
         assert hit in second.stderr

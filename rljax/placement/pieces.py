@@ -15,6 +15,11 @@ T = TypeVar("T")
 _PIECE_BYTES = 2**22
 
 
+def piece_width(batch: Any) -> int:
+    """Count the members of a batch that fit the cache together."""
+    return len(jax.tree.leaves(batch)[0]) * _PIECE_BYTES // max(bytes_in(batch), 1)
+
+
 def in_cache(function: Callable[..., T]) -> Callable[..., T]:
     """For work that reads its arguments many times: on CPU, `vmap` finishes one piece of a batch at a time.
 
@@ -27,14 +32,14 @@ def in_cache(function: Callable[..., T]) -> Callable[..., T]:
     whole = jax.custom_batching.custom_vmap(one)
 
     @whole.def_vmap
-    def piece_by_piece(size: int, batched: list[Any], *arguments: Any) -> tuple[T, Any]:
+    def piece_by_piece(_: int, batched: list[Any], *arguments: Any) -> tuple[T, Any]:
         flags, (leaves, structure) = jax.tree.leaves(batched), jax.tree.flatten(arguments)
         own = {position: leaf for position, leaf in enumerate(leaves) if flags[position]}
 
         def member(own: dict[int, Any]) -> T:
             return one(*jax.tree.unflatten(structure, [own.get(*numbered) for numbered in enumerate(leaves)]))
 
-        results = in_pieces(jax.vmap(member), own, size * _PIECE_BYTES // max(bytes_in(own), 1))
+        results = in_pieces(jax.vmap(member), own, piece_width(own))
         return results, jax.tree.map(lambda _: True, results)
 
     return whole
