@@ -33,6 +33,7 @@ def _lstd(size: int, usual: int, **options: Any) -> Row:
 
 _ROWS = [
     _row("PPO: seeds", "deep.ours:sweep", 103, lambda n: (replace(PPO, seeds=n, steps=1024),)),
+    _row("PPO: seeds", "deep.ours:sweep", 410, lambda n: (replace(PPO, seeds=n, steps=10_240),), long=True),
     _dqn("DQN: steps", "steps", 30_000),
     _dqn("DQN: buffer", "buffer_size", 10**6),
     _dqn("Prioritised DQN: buffer", "buffer_size", 10**6, prioritised=True),

@@ -1,4 +1,4 @@
-"""Train the deep agents, print the tables of scores in docs/performance.md, and draw their curves.
+"""Train the deep agents, print the tables of scores in docs/scores.md, and draw their curves.
 
     python benchmarks/scores.py [--only TEXT] [--keep FOLDER] [--pictures FOLDER]
 

@@ -109,7 +109,16 @@ MINATAR = replace(
 _TUNED = [
     _row("DQN, 16 seeds", DQN, "sweep", "train", "rejax", "split", target=4),
     _row("DQN, 1 seed", replace(DQN, seeds=1, steps=50_000), "train", "rejax", target=2.5, short=True),
-    _row("PPO, 16 seeds", PPO, "sweep", "train", "rejax", "split", target=1.5, short=True),
+    _row(
+        "PPO, 16 seeds",
+        replace(PPO, steps=102_400),
+        "sweep",
+        "train",
+        "rejax",
+        "split",
+        target=1.5,
+        short=True,
+    ),
     _row("PPO, 1 seed", replace(PPO, seeds=1, steps=153_600), "train", "rejax"),
 ]
 _OTHERS = [

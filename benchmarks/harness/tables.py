@@ -57,7 +57,7 @@ def _cells(row: Measured, names: Sequence[str], facts: Sequence[str]) -> dict[st
     pair = [row.own, row.peer] if row.peer else [row.own]
     return {
         **{name: speed(row.timings[name]) if name in row.timings else "" for name in names},
-        "Of the limit": f"{row.share:.0%}" if row.share else "",
+        "Of the limit": f"{figure(100 * row.share, 2)}%" if row.share else "",
         "Compile (s)": " / ".join(f"{timing['compile_seconds']:.1f}" for timing in pair),
         "Peak (GB)": " / ".join(f"{timing['peak_bytes'] / 1e9:.2f}" for timing in pair),
         **{

@@ -50,8 +50,8 @@ def plain(name: str, samples: int, size: int) -> Job:
         "sampled_bellman_error": {"gamma": GAMMA, "weights": np.ones(size)},
         "fit_encoder": {"width": size // 5},
     }.get(name, {"gamma": GAMMA})
-    # One product of the features with themselves, in float64, at half the rate of float32.
-    flops = 2 * 2 * samples * size**2
+    # One product of the features with themselves, in float64, at half the rate of float32. LSPI repeats it.
+    flops = 0 if name == "lspi" else 2 * 2 * samples * size**2
     return Job(
         lambda: jax.block_until_ready(getattr(linear, name)(log, basis=basis, **settings)),
         samples,
