@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         bandits,
         dp,
         envs,
+        host,
         linear,
         networks,
         ops,
@@ -41,8 +42,8 @@ if TYPE_CHECKING:
 __all__ = [
     "CheckpointError", "Clock", "Count", "Decision", "DivergenceWarning", "Episodes", "FaultError", "Faults",
     "Mean", "Policy", "Report", "Results", "Run", "Spec", "Transition", "agents", "animate", "as_function",
-    "bandits", "collect", "dp", "envs", "evaluate", "export", "linear", "load", "networks", "ops", "plot",
-    "replay", "resume", "save", "schedules", "spaces", "spread", "sweep", "testing", "train",
+    "bandits", "collect", "dp", "envs", "evaluate", "export", "host", "linear", "load", "networks", "ops",
+    "plot", "replay", "resume", "save", "schedules", "spaces", "spread", "sweep", "testing", "train",
 ]  # fmt: skip
 
 _HOMES = {

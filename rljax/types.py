@@ -4,11 +4,12 @@ import dataclasses
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, PyTree, Shaped
 
-from rljax.config import check_count
+from rljax.config import check_count, check_positive
 from rljax.faults import Faults
-from rljax.spaces import Box, Discrete, Space, Spaces
+from rljax.spaces import Box, Discrete, Space, Spaces, zeros
 
 Obs: TypeAlias = PyTree[Shaped[Array, "..."]]
 Action = Shaped[Array, "..."]
@@ -26,6 +27,12 @@ class Spec:
     time_limit: int | None = None
     masked: bool = False
     """Whether each observation comes with the actions that it allows."""
+    players: int = 1
+    """Members of a team, who share one policy and one reward. An agent sees a stream for each."""
+    frame_stack: int = 1
+    """How many frames an observation holds along its first axis, oldest first. Replay keeps each once."""
+    reward_limit: float | None = None
+    """Agents learn from rewards clipped to ± this. Reported returns are not clipped."""
 
     def __post_init__(self) -> None:
         for space in (*jax.tree.leaves(self.observation_space), self.action_space):
@@ -35,6 +42,14 @@ class Spec:
             raise ValueError(f"Only discrete actions can be masked, but the space is {self.action_space}.")
         if self.time_limit is not None:
             vars(self)["time_limit"] = check_count("time_limit", self.time_limit)
+        if self.reward_limit is not None:
+            vars(self)["reward_limit"] = check_positive("reward_limit", self.reward_limit)
+        vars(self).update({name: check_count(name, vars(self)[name]) for name in ("players", "frame_stack")})
+        if self.frame_stack > 1 and getattr(self.observation_space, "shape", ())[:1] != (self.frame_stack,):
+            raise ValueError(
+                f"A stack of {self.frame_stack} frames needs a Box whose first axis has that length, "
+                f"but the observation space is {self.observation_space}."
+            )
 
     def __hash__(self) -> int:
         return hash((*jax.tree.leaves(self.observation_space), self.action_space, self.time_limit))
@@ -50,7 +65,7 @@ class Decision(NamedTuple):
 
 
 class Transition(NamedTuple):
-    """One step. A block of them has the leading axes [unroll, num_envs]."""
+    """One step. A block of them has the leading axes [unroll, num_envs × players]."""
 
     obs: Obs
     action: Action
@@ -70,6 +85,17 @@ class Transition(NamedTuple):
     @property
     def ended(self) -> Bool[Array, "*batch"]:
         return self.terminated | self.truncated
+
+    @staticmethod
+    def blank(spec: Spec, *batch: int) -> "Transition":
+        """Make transitions with the spec's shapes and dtypes, in which nothing happens."""
+        obs, actions = zeros(spec.observation_space, *batch), spec.action_space
+        mask = jnp.ones((*batch, actions.n), bool) if spec.masked and isinstance(actions, Discrete) else None
+        zero, no = jnp.zeros(batch, jnp.float32), jnp.zeros(batch, bool)
+        action = jnp.zeros(
+            (*batch, *actions.shape), jnp.int32 if isinstance(actions, Discrete) else jnp.float32
+        )
+        return Transition(obs, action, zero, zero, obs, no, no, no, mask, mask)
 
 
 class Mean(NamedTuple):

@@ -9,8 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from rljax import spaces
 from rljax.config import Real
-from rljax.replay import Ring
-from rljax.spaces import Discrete
+from rljax.replay import Frames, Ring
 from rljax.types import Action, Mask, Obs, Spec, Transition
 
 
@@ -39,11 +38,7 @@ class Experience(NamedTuple):
 
     @staticmethod
     def example(spec: Spec, n_step: int) -> "Experience":
-        obs, actions = spaces.zeros(spec.observation_space), spec.action_space
-        mask = jnp.ones(actions.n, bool) if spec.masked and isinstance(actions, Discrete) else None
-        zero, no = jnp.float32(0), jnp.bool(False)
-        step = Transition(obs, spaces.zeros(actions), zero, zero, obs, no, no, no, mask, mask)
-        return Experience.of(step, spec, n_step)
+        return Experience.of(Transition.blank(spec), spec, n_step)
 
 
 class Batch(NamedTuple):
@@ -78,3 +73,9 @@ def read(replay: Ring, slots: Int[Array, " B"], *, gamma: Real, n_step: int) -> 
             )
         end = replay.read(jax.lax.optimization_barrier(last))
     return Batch(start.obs, start.action, reward, discount, end.next_obs, end.terminated, end.next_allowed)
+
+
+def with_frames_kept(replay: Ring, frames: Frames, slots: Int[Array, " B"]) -> Int[Array, " B"]:
+    """Swap a recent step for any whose frames are gone, as the oldest are when episodes are short."""
+    recent = (replay.head - 1 - slots % jnp.minimum(frames.steps_assured, replay.size)) % replay.capacity
+    return jnp.where(frames.holds(replay.read(slots).obs), slots, recent)

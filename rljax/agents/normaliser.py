@@ -43,7 +43,7 @@ class Normaliser(struct.PyTreeNode):
         normaliser = Normaliser.of_observations(spec, agent.normalise_obs)
         if not agent.normalise_rewards:
             return normaliser
-        returns, largest = jnp.zeros(agent.num_envs, jnp.float32), jnp.zeros((), jnp.float32)
+        returns, largest = jnp.zeros(agent.num_envs * spec.players, jnp.float32), jnp.zeros((), jnp.float32)
         return Normaliser(normaliser.obs_moments, Moments.empty(), returns, largest, spec)
 
     @staticmethod

@@ -27,7 +27,7 @@ from rljax.config import (
 )
 from rljax.keys import key_at, twin
 from rljax.networks.network import Params
-from rljax.replay import Ring, SumTree
+from rljax.replay import Frames, Ring, SumTree
 from rljax.replay.ring import MAX_CAPACITY
 from rljax.schedules import Rate, rate, value_at
 from rljax.types import Count, Mean, Memory, Metrics, Spec, Transition
@@ -44,6 +44,8 @@ class ReplayState(struct.PyTreeNode):
     priorities: SumTree | None
     normaliser: Normaliser
     network: Any = struct.field(pytree_node=False)
+    frames: Frames | None = None
+    """Where observations are stacks of frames, replay holds only their numbers on this tape."""
 
 
 class Update(NamedTuple):
@@ -99,12 +101,16 @@ class OffPolicy(DeepSettings, kw_only=True):
     def _start(
         self, spec: Spec, network: Any, params: Params, target: Params, opt_state: optax.OptState
     ) -> ReplayState:
-        replay = Ring.empty(Experience.example(spec, self.n_step), self.buffer_size)
+        example, frames, streams = Experience.example(spec, self.n_step), None, self.num_envs * spec.players
+        if spec.frame_stack > 1:
+            frames = Frames.empty(example.obs, self.buffer_size, self.unroll, streams)
+            example = example._replace(obs=frames.latest[0], next_obs=frames.latest[0])
+        replay, normaliser = Ring.empty(example, self.buffer_size), Normaliser.of(self, spec)
         priorities = SumTree.empty(self.buffer_size) if self.prioritised else None
-        return ReplayState(params, target, opt_state, replay, priorities, Normaliser.of(self, spec), network)
+        return ReplayState(params, target, opt_state, replay, priorities, normaliser, network, frames)
 
     def for_acting(self, state: ReplayState) -> ReplayState:
-        return state.replace(target_params=None, opt_state=None, replay=None, priorities=None)
+        return state.replace(target_params=None, opt_state=None, replay=None, priorities=None, frames=None)
 
     def learn(
         self,
@@ -116,13 +122,14 @@ class OffPolicy(DeepSettings, kw_only=True):
         memory: Memory = None,
     ) -> tuple[ReplayState, Metrics]:
         """Store the block, then update once for each multiple of `train_every` that it reached."""
-        clock, steps, state = Clock.at(clock), block.reward.size, self._store(state, block)
-        replay = state.replay
+        clock, steps = Clock.at(clock), block.reward.size // state.normaliser.spec.players
+        state = self._store(state, block)
+        stored = {"replay": state.replay, "frames": state.frames}
 
         def take_turn(k: Int[Array, ""], carry: tuple[ReplayState, Any]) -> tuple[ReplayState, Any]:
             state, totals = carry
             due = clock.after((k + 1) * self.train_every - clock.phase(self.train_every))
-            slots, batch = self._draw(state.replace(replay=replay), key_at(key, due), due)
+            slots, batch = self._draw(state.replace(**stored), key_at(key, due), due)
             params, opt_state, errors, metrics = self._update(state, twin(key_at(key, due)), batch, due)
             if state.priorities is not None:
                 priorities = (abs(errors) + _LEAST_ERROR) ** self.priority_exponent
@@ -136,12 +143,12 @@ class OffPolicy(DeepSettings, kw_only=True):
             self.train_every, jnp.clip(clock.until(self.learning_starts) - 1, 0, steps)
         )
         # Replay stays outside the loop's carry, where vmap might have to select between two copies of it.
-        carry = state.replace(replay=None), jnp.zeros(len(self._metric_names), jnp.float32)
+        carry = state.replace(**dict.fromkeys(stored)), jnp.zeros(len(self._metric_names), jnp.float32)
         state, totals = jax.lax.fori_loop(warming_up, last, take_turn, carry)
         metrics: Metrics = {
             name: Mean(totals[i], last - warming_up) for i, name in enumerate(self._metric_names)
         }
-        return state.replace(replay=replay), metrics | {"updates": Count(last - warming_up)}
+        return state.replace(**stored), metrics | {"updates": Count(last - warming_up)}
 
     def _update(self, state: ReplayState, key: Key[Array, ""], batch: Batch, clock: Clock) -> Update:
         """Learn from one batch, whose observations and rewards are normalised already."""
@@ -149,6 +156,9 @@ class OffPolicy(DeepSettings, kw_only=True):
 
     def _store(self, state: ReplayState, block: Transition) -> ReplayState:
         steps = Experience.of(block, state.normaliser.spec, self.n_step)
+        if state.frames is not None:
+            frames, obs, next_obs = state.frames.add(steps.obs, steps.next_obs, block.first)
+            state, steps = state.replace(frames=frames), steps._replace(obs=obs, next_obs=next_obs)
         slots, priorities = state.replay.next_slots(block.reward.size), state.priorities
         return state.replace(
             replay=state.replay.add(jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), steps)),
@@ -164,7 +174,13 @@ class OffPolicy(DeepSettings, kw_only=True):
         else:
             beta = value_at(self.importance_exponent, clock)
             slots, weight = state.priorities.draw(key, self.batch_size, beta)
+        if state.frames is not None:
+            slots = experience.with_frames_kept(state.replay, state.frames, slots)
         batch = experience.read(state.replay, slots, gamma=self.gamma, n_step=self.n_step)
+        if state.frames is not None:
+            batch = batch._replace(
+                obs=state.frames.read(batch.obs), next_obs=state.frames.read(batch.next_obs)
+            )
         return slots, batch._replace(
             obs=state.normaliser.obs(batch.obs),
             next_obs=state.normaliser.obs(batch.next_obs),

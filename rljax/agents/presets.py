@@ -14,7 +14,7 @@ from rljax.agents.value.dqn import DQN
 from rljax.agents.value.iqn import IQN
 from rljax.agents.value.pqn import PQN
 from rljax.config import check_name
-from rljax.networks import ConvNet
+from rljax.networks import MLP, ConvNet
 from rljax.schedules import Linear
 
 
@@ -47,6 +47,10 @@ PRESETS: dict[type, dict[str, Preset]] = {
     DQN: {
         "classic": _classic(150_000, 1e-3, double=True, dueling=True, n_step=3, normalise_rewards=True),
         "minatar": _tuned(500_000, 1e-3, batch_size=64, **_MINATAR_REPLAY),
+        "atari": _tuned(
+            10_000_000, 1e-4, num_envs=8, buffer_size=1_000_000, batch_size=32, learning_starts=20_000,
+            train_every=4, target_every=8000, loss="huber", epsilon=Linear(1, 0.01, 250_000),
+        ),
     },
     IQN: {
         "classic": _classic(150_000, 1e-3, n_step=3, acting_fractions=8),
@@ -58,11 +62,17 @@ PRESETS: dict[type, dict[str, Preset]] = {
             4_000_000, 3e-3, network=ConvNet(hidden=(64,), layer_norm=True), num_envs=64, unroll=32, epochs=2,
             lam=0.8, entropy_weight=0.06,
         ),
+        "atari": _tuned(10_000_000, 2.5e-4, num_envs=8, minibatches=4, clip=0.1, entropy_weight=0.01),
+        "box2d": _classic(600_000, 2e-3, gamma=0.995, lam=0.97, entropy_weight=0.005),
+        "smax": _tuned(1_000_000, 3e-3, network=MLP(), num_envs=64, unroll=32, minibatches=4),
     },
     PQN: {
         "classic": _classic(300_000, 2e-3),
         "minatar": _tuned(
             4_000_000, 1e-3, num_envs=128, minibatches=32, lam=0.65, epsilon=Linear(1, 0.05, 400_000)
+        ),
+        "atari": _tuned(
+            10_000_000, 2.5e-4, num_envs=128, minibatches=32, lam=0.65, epsilon=Linear(1, 0.001, 1_000_000)
         ),
     },
     REINFORCE: {"classic": _classic(1_000_000, 5e-3)},

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rljax import envs, loop
+from rljax import envs, host, loop
 from rljax.cli import flags, pictures
 from rljax.experiment import Results, animate, animation, export, load
 from rljax.experiment.grids import changed_env
@@ -53,10 +53,7 @@ def run(words: list[str]) -> int:
         results = saved.select(job.select)
         trial = results.trials[results.settings.index(results.best())]
         seed = trial.seeds[np.isfinite(trial.scores).argmax()] if job.seed is None else job.seed
-        policy, env = (
-            trial.policy(seed),
-            trial.recipes["env"].value,
-        )
+        policy, env = trial.policy(seed), trial.recipes["env"].value
         all_seeds = results if job.seed is None else None
     elif job.select or job.seed is not None:
         raise ValueError(f"--select and --seed choose within a sweep, but {folders[0]} holds none.")
@@ -82,7 +79,8 @@ def run(words: list[str]) -> int:
 
 
 def _played(job: Evaluation, policy: Any, env: envs.Env) -> str:
-    episodes = loop.evaluate(job.key, policy, env, episodes=job.episodes, explore=job.explore)
+    evaluate = host.evaluate if isinstance(env, envs.Hosted) else loop.evaluate
+    episodes = evaluate(job.key, policy, env, episodes=job.episodes, explore=job.explore)
     mean, _, low, high, count = mean_interval(np.asarray(episodes.returns))
     interval = f" (95% interval {low:.5g} to {high:.5g})" if count > 1 else ""
     cut_short = f" {episodes.cut_short.sum()} were cut short." if episodes.cut_short.any() else ""

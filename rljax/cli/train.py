@@ -25,17 +25,15 @@ AGENTS: dict[str, Any] = {
     if hasattr(getattr(agents, name), "learn") and name not in ("Agent", "WithBonus")
 }
 BONUSES = {"vime": agents.VIME, "rnd": agents.RND, "counts": agents.CountBonus}
-_BUDGETS, _USUAL_BUDGET = (
-    {
-        "a2c": 300_000,
-        "ppo": 500_000,
-        "pqn": 300_000,
-        "reinforce": 1_000_000,
-        "sac": 50_000,
-        "td3": 50_000,
-    },
-    200_000,
-)
+_USUAL_BUDGET = 200_000
+_BUDGETS = {
+    "a2c": 300_000,
+    "ppo": 500_000,
+    "pqn": 300_000,
+    "reinforce": 1_000_000,
+    "sac": 50_000,
+    "td3": 50_000,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Experiment:
     """What to train on, and for how long."""
 
     env: list[str]
-    """One or more environment ids from `rljax list`."""
+    """One or more ids: from `rljax list`, or Gymnasium's, or such as ALE/Pong-v5 and smax/3m."""
     env_params: flags.Assignments = dataclasses.field(default_factory=dict)
     """Parameters of the environment, such as gravity=5."""
     bins: int | None = None
@@ -53,7 +51,7 @@ class Experiment:
     high: list[float] | None = None
     """With --bins, the upper edges."""
     preset: str | None = None
-    """Start from the agent's tuned settings of this name, such as classic or minatar, and their budget."""
+    """Start from the agent's tuned settings of this name, such as classic or atari, and their budget."""
     bonus: list[str] = dataclasses.field(default_factory=list)
     """An exploration bonus, vime, rnd or counts, and its settings: vime weight=1e-3 hidden=64."""
     grid: list[str] = dataclasses.field(default_factory=list)

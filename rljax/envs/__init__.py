@@ -4,10 +4,12 @@ from rljax.envs.blackjack import Blackjack
 from rljax.envs.corridor import ShortCorridor
 from rljax.envs.discretised import Discretised
 from rljax.envs.finite import from_mdp
+from rljax.envs.hosted import Hosted
 from rljax.envs.maximisation_bias import MaximisationBias
 from rljax.envs.pendulum import InvertedPendulum, PixelPendulum
 from rljax.envs.protocol import Env, Outcome, Situation
 from rljax.envs.registry import make, names
+from rljax.envs.smax import Smax
 from rljax.envs.sparse import SparseSwingUp
 from rljax.envs.task import Task
 from rljax.envs.wrappers import Masked
@@ -16,6 +18,7 @@ __all__ = [
     "Blackjack",
     "Discretised",
     "Env",
+    "Hosted",
     "InvertedPendulum",
     "Masked",
     "MaximisationBias",
@@ -23,6 +26,7 @@ __all__ = [
     "PixelPendulum",
     "ShortCorridor",
     "Situation",
+    "Smax",
     "SparseSwingUp",
     "Task",
     "from_mdp",

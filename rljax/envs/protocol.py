@@ -28,7 +28,10 @@ class Outcome(NamedTuple):
 
 
 class Env(Protocol):
-    """A pytree of parameters with pure methods for one copy of the environment; the loop vmaps them."""
+    """A pytree of parameters with pure methods for one copy of the environment; the loop vmaps them.
+
+    With several `spec.players`, observations, masks and actions have a first axis for them.
+    """
 
     @property
     def spec(self) -> Spec: ...

@@ -7,10 +7,11 @@ from typing import Any
 from rljax.config import check_name, check_settings
 from rljax.dp import MDP, problems
 from rljax.dp.tables import TOY_TEXT
-from rljax.envs import gymnax_adapter
+from rljax.envs import gymnax_adapter, smax
 from rljax.envs.blackjack import Blackjack
 from rljax.envs.corridor import ShortCorridor
 from rljax.envs.finite import from_mdp
+from rljax.envs.hosted import Hosted
 from rljax.envs.maximisation_bias import MaximisationBias
 from rljax.envs.pendulum import InvertedPendulum, PixelPendulum
 from rljax.envs.protocol import Env
@@ -58,13 +59,21 @@ _TASKS: dict[str, Callable[..., Env]] = {
 
 
 def names() -> list[str]:
-    """List the ids that `make` knows: the built-in tasks, toy text, and all that gymnax has registered."""
+    """List the built-in tasks, toy text, and all that gymnax has registered."""
     return [*_TASKS, *gymnax_adapter.registered_ids()]
 
 
 def check_id(name: str) -> str:
     """Return an id's known spelling. Importing gymnax takes seconds, so look at the built-in tasks first."""
-    return check_name("environment", name, _TASKS if name.lower() in map(str.lower, _TASKS) else names())
+    if name.lower() in map(str.lower, _TASKS):
+        return check_name("environment", name, _TASKS)
+    if name.lower().startswith(smax.PREFIX):
+        return smax.PREFIX + smax.check_scenario("scenario", name[len(smax.PREFIX) :])
+    from rljax.simulators import sources
+
+    if ":" in name:
+        return f"{name.rpartition(':')[0]}:{sources.check_id(name)}"
+    return check_name("environment", name, [*names(), *sources.registered_ids(name)])
 
 
 def make(env: Any, /, **settings: Any) -> Env:
@@ -72,10 +81,14 @@ def make(env: Any, /, **settings: Any) -> Env:
 
     Keywords set its parameters, and may be traced: `jax.vmap(lambda x: make("CartPole-v1", gravity=x))`.
     With a gymnax id they may also be arguments of its constructor.
+
+    An id that only Gymnasium knows, or a function that makes a Gymnasium environment, gives a simulator
+    outside JAX, for `rljax.sweep` and `rljax.host`.
     """
     if isinstance(env, str):
-        name = check_id(env)
-        return _TASKS[name](**settings) if name in _TASKS else gymnax_adapter.from_id(name, settings)
+        return _from_id(check_id(env), settings)
+    if isinstance(env, Hosted) or _is_simulator(env):
+        return Hosted.of(env, **settings)
     if isinstance(env, MDP):
         return from_mdp(env, **settings)
     if isinstance(env, type):
@@ -91,3 +104,19 @@ def make(env: Any, /, **settings: Any) -> Env:
             f"env must be an id, an MDP, a gymnax environment or an rljax.envs.Task, but got {env!r}."
         )
     return env.replace(**settings) if settings else env
+
+
+def _from_id(name: str, settings: dict[str, Any]) -> Env:
+    if name in _TASKS:
+        return _TASKS[name](**settings)
+    if name.startswith(smax.PREFIX):
+        return smax.Smax(scenario=name.removeprefix(smax.PREFIX), **settings)
+    if name in gymnax_adapter.registered_ids():
+        return gymnax_adapter.from_id(name, settings)
+    return Hosted.of(name, **settings)
+
+
+def _is_simulator(env: Any) -> bool:
+    """Tell a Gymnasium environment, its class or a function that makes one, without importing Gymnasium."""
+    is_function = callable(env) and not isinstance(env, type) and not hasattr(env, "reset")
+    return is_function or hasattr(env, "unwrapped")

@@ -24,6 +24,11 @@ class Task(Settings, kw_only=True):
     time_limit: int | None = count(None)
 
     @property
+    def players(self) -> int:
+        """With several, `observe`, `allowed` and the action have a first axis for them."""
+        return 1
+
+    @property
     def observation_space(self) -> Spaces:
         raise NotImplementedError(f"{type(self).__name__} must define observation_space.")
 
@@ -50,7 +55,7 @@ class Task(Settings, kw_only=True):
     @property
     def spec(self) -> Spec:
         masked = type(self).allowed is not Task.allowed
-        return Spec(self.observation_space, self.action_space, self.time_limit, masked)
+        return Spec(self.observation_space, self.action_space, self.time_limit, masked, self.players)
 
     def reset(self, key: Key[Array, ""]) -> Situation:
         return self._situation(self.start(key), jnp.zeros((), jnp.int32))

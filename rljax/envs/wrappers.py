@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Key
 
@@ -35,5 +36,6 @@ class Masked(Settings):
         return situation._replace(allowed=self._mask(situation.obs, situation.allowed))
 
     def _mask(self, obs: Obs, inner: Bool[Array, " actions"] | None) -> Bool[Array, " actions"]:
-        allowed = jnp.asarray(self.allowed(obs)).astype(bool)
+        of_team = self.allowed if self.spec.players == 1 else jax.vmap(self.allowed)
+        allowed = jnp.asarray(of_team(obs)).astype(bool)
         return allowed if inner is None else allowed & inner

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
+from rljax.config import check_real
 from rljax.experiment import hosts, labels
 from rljax.experiment.grids import Candidate
 from rljax.experiment.groups import Group
@@ -54,10 +55,32 @@ def saved_blocks(folder: Path, name: str) -> int:
         return 0
 
 
+class Pace:
+    """How often to save."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds, self._longest_save = seconds, 0.0
+
+    @staticmethod
+    def of(checkpoint: Any, seconds: Any) -> "Pace":
+        if seconds is not None and checkpoint is None:
+            raise ValueError("checkpoint_seconds needs a folder to save to. Pass checkpoint too.")
+        return Pace(None if seconds is None else float(check_real("checkpoint_seconds", seconds)))
+
+    def is_due(self, last_save: float) -> bool:
+        usual = max(_USUAL_SECONDS, _TRAINING_PER_SAVE * self._longest_save)
+        return time.monotonic() - last_save >= (usual if self._seconds is None else self._seconds)
+
+    @contextlib.contextmanager
+    def saving(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self._longest_save = max(self._longest_save, time.monotonic() - began)
+
+
 class Checkpoint:
-    def __init__(self, folder: Path, stamp: int, seconds: float | None) -> None:
-        self.folder, self.stamp, self._seconds = folder, stamp, seconds
-        self._longest_save = 0.0
+    def __init__(self, folder: Path, stamp: int, pace: Pace) -> None:
+        self.folder, self.stamp, self.pace = folder, stamp, pace
         self._past: dict[int, Past] = {}
         for home in (index.parent for index in folder.glob(f"groups/*/{folders.INDEX}")):
             index = _read_group_index(home, stamp)
@@ -80,17 +103,13 @@ class Checkpoint:
         programs, (_, arrays) = group.course.programs, read_group(self.folder, self.stamp, group.name)
         group.carry = jax.device_put(from_arrays(programs.carry, under("carry", arrays)), programs.by_run)
 
-    def is_due(self, last_save: float) -> bool:
-        usual = max(_USUAL_SECONDS, _TRAINING_PER_SAVE * self._longest_save)
-        return time.monotonic() - last_save >= (usual if self._seconds is None else self._seconds)
-
     def save(self, group: Group) -> None:
         course = group.course
         where = {"sweep": self.stamp, "group": group.name, "cohort": course.number, "lanes": course.lanes}
         progress = {"blocks": group.blocks, "ends": course.ends[: len(group.reports)].tolist()}
-        began, arrays = time.monotonic(), group.record() | to_arrays({"carry": group.carry})
-        folders.write(self.folder / "groups" / group.name, "group of a sweep", where | progress, arrays)
-        self._longest_save = max(self._longest_save, time.monotonic() - began)
+        with self.pace.saving():
+            arrays = group.record() | to_arrays({"carry": group.carry})
+            folders.write(self.folder / "groups" / group.name, "group of a sweep", where | progress, arrays)
 
 
 class Identity(NamedTuple):
@@ -129,7 +148,7 @@ class Identity(NamedTuple):
 
 
 @contextlib.contextmanager
-def opened(folder: Path, identity: Identity, seconds: float | None) -> Iterator[Checkpoint]:
+def opened(folder: Path, identity: Identity, pace: Pace) -> Iterator[Checkpoint]:
     """Claim a folder. One in which nothing has been trained yet takes any settings."""
     with contextlib.ExitStack() as claims:
         with hosts.together():
@@ -148,7 +167,7 @@ def opened(folder: Path, identity: Identity, seconds: float | None) -> Iterator[
                     f"{folder} holds another sweep: {'; '.join(found[:3])}. "
                     "Repeat its settings to go on with it, or choose another folder."
                 )
-            checkpoint = Checkpoint(folder, stamp_of(saved), seconds)
+            checkpoint = Checkpoint(folder, stamp_of(saved), pace)
         yield checkpoint
 
 

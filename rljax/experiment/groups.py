@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import jax
 import numpy as np
@@ -12,7 +12,8 @@ from jaxtyping import Float, Int
 from rljax.clock import Clock
 from rljax.config import INT32_MAX
 from rljax.experiment.cohorts import Cohort
-from rljax.experiment.programs import Carry, Programs, Shared
+from rljax.experiment.hosted import HostedPrograms
+from rljax.experiment.programs import Carry, Programs, Shared, Steps
 from rljax.storage.folders import Arrays
 from rljax.storage.trees import to_arrays
 
@@ -33,7 +34,7 @@ class Course:
     number: int
     cohort: Cohort
     block: int
-    programs: Programs
+    programs: Programs | HostedPrograms
     ends: Int[np.ndarray, " reports"]
     evaluates: bool
     blocks_per_call: int = 1
@@ -85,10 +86,15 @@ class Group:
     def finished(self) -> bool:
         return bool(self.kept)
 
-    def train(self) -> Iterator[int]:
+    def train(self) -> Generator[int]:
         """Train to the end. After each call, when the group may be saved, yield the blocks that it took."""
-        course, programs = self.course, self.course.programs
-        lanes = jax.device_put(course.cohort.lanes(self.first + np.arange(course.lanes)), programs.by_run)
+        with self.course.programs.opened() as programs:
+            yield from self._train(programs)
+
+    def _train(self, programs: Steps) -> Iterator[int]:
+        course = self.course
+        lanes = course.cohort.lanes(self.first + np.arange(course.lanes))
+        lanes = jax.device_put(lanes, course.programs.by_run)
         if self.carry is None:
             self.carry = programs.start(lanes, self._shared())
         while (made := len(self.reports)) < len(course.ends):

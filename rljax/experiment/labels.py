@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from rljax.envs import Hosted, Smax
 from rljax.envs.gymnax_adapter import GymnaxEnv
 from rljax.envs.registry import check_id, make
 from rljax.storage.describing import Describer, fields_of
@@ -53,6 +54,8 @@ def env_name(given: Any) -> str:
     env: Any = make(given)
     if isinstance(env, GymnaxEnv):
         return repr(env.simulator)
+    if isinstance(env, Hosted | Smax):
+        return env.name
     return (
         env_name(env.env)
         if isinstance(getattr(getattr(env, "env", None), "spec", None), Spec)

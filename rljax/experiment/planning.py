@@ -12,10 +12,12 @@ import numpy as np
 
 from rljax import placement
 from rljax.agents.protocol import block_size, for_acting
+from rljax.envs import Hosted
 from rljax.experiment import timetable
 from rljax.experiment.checkpoints import Past
 from rljax.experiment.cohorts import Cohort
 from rljax.experiment.groups import EVALUATION, Course
+from rljax.experiment.hosted import HostedPrograms
 from rljax.experiment.machine import Machine
 from rljax.experiment.programs import Programs, Recording
 from rljax.experiment.timetable import Timetable
@@ -31,7 +33,7 @@ _WORKING_SIZES = ("num_envs", "unroll", "batch_size")
 class Planner:
     def __init__(self, machine: Machine, recording: Recording, times: Timetable, keep_runs: bool) -> None:
         self.machine, self._recording, self._times, self._keep_runs = machine, recording, times, keep_runs
-        self._programs: dict[Any, Programs] = {}
+        self._programs: dict[Any, Programs | HostedPrograms] = {}
 
     def courses(self, cohorts: Sequence[Cohort], pasts: Sequence[Past]) -> list[Course]:
         """Plan from shapes alone, and refuse what cannot fit."""
@@ -120,14 +122,17 @@ class Planner:
         return continued
 
     def _lanes(self, cohort: Cohort, run_bytes: float) -> int:
+        if getattr(cohort.shared.env, "copies", None):
+            return 1  # A vector environment is one run's.
         return self.machine.lanes_for(
             cohort.runs, run_bytes, getattr(cohort.shared.agent, "runs_per_group", None)
         )
 
-    def _traced(self, cohort: Cohort, lanes: int) -> Programs:
+    def _traced(self, cohort: Cohort, lanes: int) -> Programs | HostedPrograms:
         if (key := (cohort.structure(), lanes)) not in self._programs:
             devices = self.machine.devices_for(lanes)
-            self._programs[key] = Programs(
+            kind = HostedPrograms if isinstance(cohort.shared.env, Hosted) else Programs
+            self._programs[key] = kind(
                 cohort.lanes(np.arange(lanes)), cohort.shared, self._recording, devices
             )
         return self._programs[key]

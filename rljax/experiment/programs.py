@@ -1,9 +1,10 @@
 """The three compiled programs that take a group of runs from start to score."""
 
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from rljax.clock import Clock
 from rljax.envs import Env
 from rljax.faults import Faults
 from rljax.keys import drawing
-from rljax.loop import Run, evaluate
+from rljax.loop import Episodes, Run, evaluate
 from rljax.loop.metrics import Measure, Totals
 from rljax.loop.run import Window, advance, checked, start
 
@@ -71,7 +72,17 @@ class Recording(NamedTuple):
     score: Score | None
 
 
-def _personal(shared: Shared, lane: Lanes) -> Shared:
+class Steps(Protocol):
+    """What a group calls as it trains."""
+
+    def start(self, lanes: Lanes, shared: Shared) -> Carry: ...
+
+    def advance(self, carry: Carry, lanes: Lanes, shared: Shared, blocks: int, opens: bool) -> Carry: ...
+
+    def finish(self, carry: Carry, lanes: Lanes, shared: Shared) -> Final: ...
+
+
+def personal(shared: Shared, lane: Lanes) -> Shared:
     leaves, structure = jax.tree.flatten(shared)
     for position, value in lane.leaves.items():
         leaves[position] = leaves[position].at[()].set(value)  # So a Python number stays weakly typed.
@@ -79,7 +90,7 @@ def _personal(shared: Shared, lane: Lanes) -> Shared:
 
 
 def _whole(run: Run, lane: Lanes, shared: Shared) -> Run:
-    return run.replace(**_personal(shared, lane)._asdict())
+    return run.replace(**personal(shared, lane)._asdict())
 
 
 def _mesh(devices: Devices) -> Mesh:
@@ -96,11 +107,11 @@ def _sharded(work: Callable[[Any, Any], T], devices: Devices) -> Callable[[Any, 
 
 
 @partial(jax.jit, static_argnames=("measure", "by_episode", "devices"))
-def _start(
+def start_group(
     lanes: Lanes, shared: Shared, measure: Measure | None, by_episode: int | None, devices: Devices
 ) -> Carry:
     def one(lane: Lanes, shared: Shared) -> Carry:
-        agent, env, _ = _personal(shared, lane)
+        agent, env, _ = personal(shared, lane)
         run = start(jax.random.key(lane.seeds), agent, env, None, measure, by_episode)
         return Carry(run.own_part(), Window.blank(run))
 
@@ -134,29 +145,29 @@ def _finish(
     return _sharded(partial(_score_all, episodes=episodes, score=score), devices)((runs, lanes), shared)
 
 
-def _score_all(own: tuple[Run, Lanes], shared: Shared, episodes: int, score: Score | None) -> Final:
-    def scored(own: tuple[Run, Lanes], max_steps: int | None) -> tuple[Array, Array, Faults]:
-        run = checked(_whole(*own, shared))
-        key = jax.random.fold_in(run.key, _EVALUATION_STREAM)
-        if score is None:
-            played = evaluate(key, run, episodes=episodes, max_steps=max_steps)
-            value, cut_short, faults = (
-                played.returns.mean(),
-                played.cut_short.sum(),
-                run.faults | played.faults,
-            )
-        else:
-            value = jnp.asarray(drawing(lambda key: score(key, run), key), jnp.float32)
-            cut_short, faults = jnp.int32(0), run.faults
-        if value.shape:
-            raise ValueError(f"score must return one number, but gave shape {value.shape}.")
-        faults |= Faults(non_finite=~jnp.isfinite(value))
-        return jnp.where(faults.any(), jnp.nan, value), cut_short, faults
+def scored(run: Run, score: Score | None, play: Callable[..., Episodes]) -> tuple[Array, Array, Faults]:
+    """Return one run's score, the episodes that were cut short, and its faults."""
+    run, key = checked(run), jax.random.fold_in(run.key, _EVALUATION_STREAM)
+    if score is None:
+        played = play(key, run)
+        value, cut_short, faults = played.returns.mean(), played.cut_short.sum(), run.faults | played.faults
+    else:
+        value = jnp.asarray(drawing(lambda key: score(key, run), key), jnp.float32)
+        cut_short, faults = jnp.int32(0), run.faults
+    if value.shape:
+        raise ValueError(f"score must return one number, but gave shape {value.shape}.")
+    faults |= Faults(non_finite=~jnp.isfinite(value))
+    return jnp.where(faults.any(), jnp.nan, value), cut_short, faults
 
-    runs, in_full, limit = own[0], jax.vmap(partial(scored, max_steps=None)), shared.env.spec.time_limit
+
+def _score_all(own: tuple[Run, Lanes], shared: Shared, episodes: int, score: Score | None) -> Final:
+    def one(own: tuple[Run, Lanes], max_steps: int | None) -> tuple[Array, Array, Faults]:
+        return scored(_whole(*own, shared), score, partial(evaluate, episodes=episodes, max_steps=max_steps))
+
+    runs, in_full, limit = own[0], jax.vmap(partial(one, max_steps=None)), shared.env.spec.time_limit
     if score is None and len(runs.key) > 2 * _FEW_SEEDS and (limit is None or limit > 4 * _BRIEF_STEPS):
         # One policy that never ends would keep a whole wide group playing. Only such ones play in full.
-        brief = jax.vmap(partial(scored, max_steps=_BRIEF_STEPS))(own)
+        brief = jax.vmap(partial(one, max_steps=_BRIEF_STEPS))(own)
         results = _redo(brief[1] > 0, in_full, own, brief)
     else:
         results = in_full(own)
@@ -185,10 +196,10 @@ class Programs:
     def __init__(self, lanes: Lanes, shared: Shared, recording: Recording, devices: Devices) -> None:
         self.devices = devices
         self.by_run, self.whole = (self._sharding(spec) for spec in (_BY_RUN, _WHOLE))
-        lanes, shared = _shapes(lanes, self.by_run), _shapes(shared, self.whole)
+        lanes, shared = shapes_of(lanes, self.by_run), shapes_of(shared, self.whole)
         measure, by_episode, episodes, score = recording
-        starting = _start.trace(lanes, shared, measure, by_episode, devices)
-        self.carry: Carry = _shapes(starting.out_info, self.by_run)
+        starting = start_group.trace(lanes, shared, measure, by_episode, devices)
+        self.carry: Carry = shapes_of(starting.out_info, self.by_run)
         """The shapes of a group's state."""
         advancing = _advance.trace(self.carry, lanes, shared, np.int32(0), np.False_, devices)
         finishing = _finish.trace(self.carry.run, lanes, shared, episodes, score, devices)
@@ -209,6 +220,9 @@ class Programs:
         work = max((plan.temp_size_in_bytes for plan in plans if plan), default=0)
         return work + placement.bytes_in((self.carry, self.final)) // len(self.devices)
 
+    def opened(self) -> contextlib.AbstractContextManager[Steps]:
+        return contextlib.nullcontext(self)
+
     def start(self, lanes: Lanes, shared: Shared) -> Carry:
         return self._compiled[1].result()(lanes, shared)
 
@@ -224,7 +238,7 @@ class Programs:
         return SingleDeviceSharding(self.devices[0]) if is_one else NamedSharding(_mesh(self.devices), spec)
 
 
-def _shapes(tree: T, sharding: Sharding) -> T:
+def shapes_of(tree: T, sharding: Sharding) -> T:
     def shape(leaf: Any) -> jax.ShapeDtypeStruct:
         kind = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
         return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding, weak_type=kind.weak_type)

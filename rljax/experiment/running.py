@@ -1,10 +1,11 @@
 """Training groups on host threads, saving them as they go."""
 
+import contextlib
 import dataclasses
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 from rljax import placement
 from rljax.experiment.checkpoints import Checkpoint
@@ -40,29 +41,31 @@ class Runner:
             raise
 
     def _take_turns(self, groups: Sequence[Group], stop: threading.Event) -> None:
-        waiting = deque(self._train(group, stop) for group in groups)
-        while waiting:
-            if next(turns := waiting.popleft(), False):
-                waiting.append(turns)
+        with contextlib.ExitStack() as stack:
+            waiting = deque(stack.enter_context(contextlib.closing(self._train(x, stop))) for x in groups)
+            while waiting:
+                if next(turns := waiting.popleft(), False):
+                    waiting.append(turns)
 
-    def _train(self, group: Group, stop: threading.Event) -> Iterator[bool]:
+    def _train(self, group: Group, stop: threading.Event) -> Generator[bool]:
         """Train a group until it ends or must stop, and yield after each report."""
         if stop.is_set():
             return
         if self.checkpoint and group.blocks:
             self.checkpoint.restore(group)
         last_save, reports = time.monotonic(), len(group.reports)
-        for blocks in group.train():
-            self.tick(float(blocks * group.course.block * group.runs))
-            if len(group.reports) > reports:
-                reports = len(group.reports)
-                yield True
-            stops = stop.is_set()
-            if self.checkpoint and (stops or group.finished or self.checkpoint.is_due(last_save)):
-                self.checkpoint.save(group)
-                last_save = time.monotonic()
-            if stops:
-                break
+        with contextlib.closing(group.train()) as calls:  # It may hold simulators open.
+            for blocks in calls:
+                self.tick(float(blocks * group.course.block * group.runs))
+                if len(group.reports) > reports:
+                    reports = len(group.reports)
+                    yield True
+                stops = stop.is_set()
+                if self.checkpoint and (stops or group.finished or self.checkpoint.pace.is_due(last_save)):
+                    self.checkpoint.save(group)
+                    last_save = time.monotonic()
+                if stops:
+                    break
         if self.keep_runs and group.finished and group.carry:
             group.kept |= to_arrays({"carry": {"run": group.carry.run}})
         group.carry = None

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 from jaxtyping import UInt32
 
-from rljax.config import check_count, check_name, check_real, check_switch
+from rljax.config import check_count, check_name, check_switch
 from rljax.experiment import checkpoints, cohorts, grids, hosts, labels, saving, trials
-from rljax.experiment.checkpoints import Checkpoint, Identity, Past
+from rljax.experiment.checkpoints import Checkpoint, Identity, Pace, Past
 from rljax.experiment.grids import Grid
 from rljax.experiment.groups import Course, Group
 from rljax.experiment.labels import Setting
@@ -59,7 +59,7 @@ def sweep(
 
     Args:
         agent: An agent, or a list of them, or a dict of them by name.
-        env: Anything that `rljax.envs.make` takes, or a list or a dict of such.
+        env: Anything that `rljax.envs.make` takes, simulators outside JAX included, or a list or a dict.
         seeds: How many seeds, counted from 0, or a list of them. Seed s is the run `train(s, ...)`.
         steps: Each run's budget, as in `train`.
         grid: Values to try in every combination, such as `{"gamma": [0.9, 0.99], "env.length": [0.5, 1]}`,
@@ -90,10 +90,7 @@ def sweep(
     for name, function in {"measure": measure, "score": score, "callback": callback}.items():
         if function is not None and not callable(function):
             raise TypeError(f"{name} must be a function, but got {function!r}.")
-    if checkpoint_seconds is not None:
-        checkpoint_seconds = float(check_real("checkpoint_seconds", checkpoint_seconds))
-        if checkpoint is None:
-            raise ValueError("checkpoint_seconds needs a folder to save to. Pass checkpoint too.")
+    pace = Pace.of(checkpoint, checkpoint_seconds)
 
     with contextlib.ExitStack() as stack:
         store = None
@@ -102,9 +99,7 @@ def sweep(
             identity = Identity.of(candidates, **fixed, **recording._asdict())
             _check_same_call([identity.contents, times, keep_runs, checkpoint is None])
         if checkpoint is not None:
-            store = stack.enter_context(
-                checkpoints.opened(folders.locate(checkpoint), identity, checkpoint_seconds)
-            )
+            store = stack.enter_context(checkpoints.opened(folders.locate(checkpoint), identity, pace))
         planner = Planner(Machine.find(devices, memory), recording, times, keep_runs)
         formed = cohorts.form(candidates, seed_numbers)
         pasts = [store.past(number) if store else Past() for number in range(len(formed))]

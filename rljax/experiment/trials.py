@@ -4,6 +4,7 @@ import dataclasses
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +14,16 @@ from jaxtyping import Array, Float, Int, Key
 
 from rljax.clock import Clock
 from rljax.config import check_count, check_switch
-from rljax.envs import Env
+from rljax.driving.evaluation import play
+from rljax.envs import Env, Hosted
 from rljax.experiment.checkpoints import Checkpoint, read_group, saved_blocks
 from rljax.experiment.grids import Candidate
 from rljax.experiment.groups import Course, group_name
 from rljax.experiment.labels import Setting
 from rljax.experiment.programs import Recording
 from rljax.keys import Seed, as_key
-from rljax.loop import Episodes, Policy, Run, evaluate
+from rljax.loop import Episodes, Policy, Run, evaluate, subject
+from rljax.loop.evaluation import longest_episode
 from rljax.loop.run import checked
 from rljax.storage.folders import Arrays, CheckpointError
 from rljax.storage.recipes import Recipe
@@ -89,8 +92,9 @@ class Trial:
         agent, spec = self.recipes["agent"].value, self.recipes["spec"].value
         states = restore_acting_state(under("acting_state", self.arrays), agent, spec, self.seeds.shape)
         policy, episodes = Policy(agent, None, Clock.at(self.steps), spec), check_count("episodes", episodes)
+        play_each = _play_each_outside if isinstance(env, Hosted) else _play_each
         played = jax.device_get(
-            _play_each(as_key(key), states, policy, env, episodes, check_switch("explore", explore))
+            play_each(as_key(key), states, policy, env, episodes, check_switch("explore", explore))
         )
         faults = {
             f"faults/{name}": x | self.arrays[f"faults/{name}"] for name, x in vars(played.faults).items()
@@ -171,10 +175,20 @@ def assemble(
 def _play_each(
     key: Key[Array, ""], states: Any, policy: Policy, env: Env, episodes: int, explore: bool
 ) -> Episodes:
-    def play(state: Any) -> Episodes:
+    def one(state: Any) -> Episodes:
         return evaluate(key, policy.replace(state=state), env, episodes=episodes, explore=explore)
 
-    return jax.lax.map(play, states)
+    return jax.lax.map(one, states)
+
+
+def _play_each_outside(
+    key: Key[Array, ""], states: Any, policy: Policy, env: Any, episodes: int, explore: bool
+) -> Episodes:
+    subject.resolve(policy, env)
+    each = (jax.tree.map(itemgetter(i), states) for i in range(len(jax.tree.leaves(states)[0])))
+    longest = longest_episode(None, env.spec)
+    played = [play(key, policy.replace(state=state), env, episodes, explore, longest) for state in each]
+    return jax.tree.map(lambda *parts: np.array(parts), *played)
 
 
 def _row(arrays: Arrays, where: int | slice) -> Arrays:

@@ -19,16 +19,13 @@ from rljax.types import Transition
 def collect(
     key: Seed, policy: Any, env: Any = None, *, steps: int | float, num_envs: int = 1, explore: bool = True
 ) -> Transition:
-    """Return a block of transitions with the axes [steps // num_envs, num_envs].
+    """Return a block of transitions with the axes [steps // num_envs, num_envs × players].
 
     `policy` and `env` are as in `evaluate`, but a run's policy explores unless told not to. A plain
     function states no probabilities, so its `log_prob` is NaN.
     """
-    key, (policy, env), num_envs = (
-        as_key(key),
-        subject.resolve(policy, env),
-        check_count("num_envs", num_envs),
-    )
+    policy, env = subject.resolve(policy, env)
+    key, num_envs = as_key(key), check_count("num_envs", num_envs)
     length = check_count("steps // num_envs", budget.whole_blocks(steps, num_envs, "num_envs"))
     block, faults = _collect(key, policy, env, length, num_envs, check_switch("explore", explore))
     faults.report(block)
@@ -40,7 +37,7 @@ def _collect(
     key: Key[Array, ""], policy: AnyPolicy, env: Env, length: int, n: int, explore: bool
 ) -> tuple[Transition, Faults]:
     reset_key, play_key = split(fast_key(key), 2)
-    act, memory = partial(policy.act, explore=explore), policy.initial_memory(n)
+    act, memory = partial(policy.act, explore=explore), policy.initial_memory(n * env.spec.players)
 
     def step(streams: rollout.Streams, time: Array) -> tuple[rollout.Streams, Transition]:
         keys = rollout.step_keys(key_at(play_key, Clock.at(time)), n)

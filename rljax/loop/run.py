@@ -21,7 +21,7 @@ from rljax.loop.metrics import Measure, Scoreboard, Totals
 from rljax.loop.policy import Policy
 from rljax.loop.rollout import StepKeys, Streams
 from rljax.ops.statistics import Tally
-from rljax.types import Transition
+from rljax.types import Memory, Transition
 
 
 class Run(struct.PyTreeNode):
@@ -81,7 +81,7 @@ def start(
     measure: Measure | None,
     by_episode: int | None = None,
 ) -> Run:
-    init_key, reset_key, run_key = split(fast_key(key), 3)
+    init_key, reset_key, run_key = start_keys(key)
     fresh = drawing(lambda key: agent.init(key, env.spec), init_key)
     if state is not None:
         _check_same_types(state, fresh, "state does not fit this agent and environment")
@@ -94,14 +94,23 @@ def start(
         clock=Clock.at(0),
         faults=strongly_typed(Faults()),
         key=run_key,
-        streams=rollout.reset(reset_key, env, agent.num_envs, protocol.initial_memory(agent, agent.num_envs)),
+        streams=rollout.reset(reset_key, env, agent.num_envs, initial_memory(agent, env)),
         scoreboard=Scoreboard.blank(agent.num_envs),
         measure=measure,
     )
     if by_episode is None:
         return run
-    block = jax.eval_shape(lambda run: _roll_out(run, _keys(run)[1])[1], run)
+    block = jax.eval_shape(lambda: Transition.blank(env.spec, agent.unroll, agent.num_envs))
     return run.replace(diary=Diary.blank(by_episode, measure, run.state, block))
+
+
+def start_keys(key: Key[Array, ""]) -> Key[Array, " 3"]:
+    """Split a user's key into the agent's first, the environments' first, and the run's own."""
+    return split(fast_key(key), 3)
+
+
+def initial_memory(agent: Agent, env: Env) -> Memory:
+    return protocol.initial_memory(agent, agent.num_envs * env.spec.players)
 
 
 def outline(agent: Agent, env: Env, measure: Measure | None = None, by_episode: int | None = None) -> Run:
@@ -124,19 +133,22 @@ class Window(NamedTuple):
 
     @staticmethod
     def blank(run: Run) -> "Window":
-        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(_one_block, run)[1])
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(_totals_of_a_block, run))
         return Window(zeros, zeros.vector)
+
+    def add(self, totals: Totals) -> "Window":
+        tally = Tally(self.totals.vector, self.lost).add(totals.vector)
+        return Window(totals.replace(vector=tally.sums), tally.lost)
 
 
 def advance(run: Run, window: Window, blocks: Int[Array, ""]) -> tuple[Run, Window]:
     """Train for a number of blocks, which may be traced, and add up their metrics."""
 
-    def body(_: Any, carry: tuple[Run, Tally]) -> tuple[Run, Tally]:
+    def body(_: Any, carry: tuple[Run, Window]) -> tuple[Run, Window]:
         run, totals = _one_block(carry[0])
-        return run, carry[1].add(totals.vector)
+        return run, carry[1].add(totals)
 
-    run, tally = jax.lax.fori_loop(0, blocks, body, (run, Tally(window.totals.vector, window.lost)))
-    return run, Window(window.totals.replace(vector=tally.sums), tally.lost)
+    return jax.lax.fori_loop(0, blocks, body, (run, window))
 
 
 def checked(run: Run) -> Run:
@@ -146,34 +158,43 @@ def checked(run: Run) -> Run:
 
 
 @jax.jit  # So that asking for its shapes and calling it share one trace.
-def _one_block(run: Run) -> tuple[Run, Totals]:
-    agent, memory = run.agent, run.streams.memory
-    learn_key, step_keys = _keys(run)
-    moved, block, so_far = _roll_out(run, step_keys)
+def learn(run: Run, block: Transition, so_far: Scoreboard) -> tuple[Run, Totals]:
+    """Learn from a block, wherever it was collected, and move the clock past it.
 
+    `run` is as it stood at the block's start, and `so_far` is the scoreboard after each of its steps.
+    """
+    agent, spec, limit = run.agent, run.env.spec, run.env.spec.reward_limit
+    lesson = block if limit is None else block._replace(reward=block.reward.clip(-limit, limit))
     state, learnt = drawing(
-        lambda key: agent.learn(run.state, key, block, run.clock, memory=memory), learn_key
+        lambda key: agent.learn(run.state, key, lesson, run.clock, memory=run.streams.memory),
+        jax.random.fold_in(key_at(run.key, run.clock), 0),
     )
     _check_same_types(state, run.state, "learn must keep the state's shapes and dtypes")
 
     reported: dict[str, Any] = dict(learnt)
-    faults = run.faults | rollout.find_faults(block, run.env.spec) | reported.pop("faults", Faults())
-    measured = metrics.measured(run.measure, state, block)
-    totals = Totals.of(metrics.episode_metrics(so_far, block), reported, measured)
-    diary = run.diary and run.diary.record(run.measure, state, block)
-    return moved.replace(state=strongly_typed(state), faults=faults, diary=diary), totals
+    faults = run.faults | rollout.find_faults(block, spec) | reported.pop("faults", Faults())
+    measured, once = metrics.measured(run.measure, state, block), rollout.by_env(block, spec)
+    totals = Totals.of(metrics.episode_metrics(so_far, once), reported, measured)
+    diary = run.diary and run.diary.record(run.measure, state, once)
+    clock = run.clock.after(agent.num_envs * agent.unroll)
+    return run.replace(state=strongly_typed(state), clock=clock, faults=faults, diary=diary), totals
 
 
-def _keys(run: Run) -> tuple[Key[Array, ""], StepKeys]:
-    key, streams = key_at(run.key, run.clock), run.agent.num_envs
-    firsts = 1 + (1 + streams) * jnp.arange(run.agent.unroll)
-    return jax.random.fold_in(key, 0), jax.vmap(lambda first: rollout.step_keys(key, streams, first))(firsts)
+def keys_of_step(run: Run, time: Int[Array, ""]) -> StepKeys:
+    """Return the keys for one step of the block that is about to be collected."""
+    n = run.agent.num_envs
+    return rollout.step_keys(key_at(run.key, run.clock), n, 1 + (1 + n) * time)
 
 
-def _roll_out(run: Run, keys: StepKeys) -> tuple[Run, Transition, Scoreboard]:
-    """Step the environments through one block. Return the scoreboard as it stood after each step too."""
-    agent = run.agent
-    initial_memory = protocol.initial_memory(agent, agent.num_envs)
+def _totals_of_a_block(run: Run) -> Totals:
+    unroll, n, spec = run.agent.unroll, run.agent.num_envs, run.env.spec
+    so_far = jax.tree.map(lambda x: jnp.broadcast_to(x, (unroll, n)), run.scoreboard)
+    return learn(run, Transition.blank(spec, unroll, n * spec.players), so_far)[1]
+
+
+def _one_block(run: Run) -> tuple[Run, Totals]:
+    agent, env = run.agent, run.env
+    blank_memory = initial_memory(agent, env)
 
     def step(carry: tuple[Streams, Scoreboard, Clock], keys: StepKeys) -> tuple[Any, Any]:
         streams, scoreboard, clock = carry
@@ -181,13 +202,15 @@ def _roll_out(run: Run, keys: StepKeys) -> tuple[Run, Transition, Scoreboard]:
         def act(key: Array, obs: Any, **context: Any) -> Any:
             return agent.act(run.state, key, obs, clock, explore=True, **context)
 
-        streams, transition = rollout.step(streams, keys, run.env, act, initial_memory)
-        scoreboard, so_far = scoreboard.record(transition)
+        streams, transition = rollout.step(streams, keys, env, act, blank_memory)
+        scoreboard, so_far = scoreboard.record(rollout.by_env(transition, env.spec))
         return (streams, scoreboard, clock.after(agent.num_envs)), (transition, so_far)
 
+    keys = jax.vmap(partial(keys_of_step, run))(jnp.arange(agent.unroll))
     carry = run.streams, run.scoreboard, run.clock
-    (streams, scoreboard, clock), (block, so_far) = jax.lax.scan(step, carry, keys)
-    return run.replace(streams=streams, scoreboard=scoreboard, clock=clock), block, so_far
+    (streams, scoreboard, _), (block, so_far) = jax.lax.scan(step, carry, keys)
+    run, totals = learn(run, block, so_far)
+    return run.replace(streams=streams, scoreboard=scoreboard), totals
 
 
 def _check_same_types(given: State, expected: State, complaint: str) -> None:

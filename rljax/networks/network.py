@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Key
 
 from rljax import spaces
 from rljax.networks.layers import GRU, Head
-from rljax.networks.torsos import Branches, join
+from rljax.networks.torsos import Branches, channels_last, join
 from rljax.spaces import Discrete, Space
 from rljax.types import Memory, Obs, Spec
 
@@ -31,6 +31,8 @@ def encode(space: Space, value: Array) -> Float[Array, "N ..."]:
         # One-hot would read an index out of range as a blank, and answer as if nothing were wrong.
         in_range = (value >= 0) & (value < space.n)
         return jnp.where(in_range[:, None], jax.nn.one_hot(value, space.n, dtype=jnp.float32), jnp.nan)
+    if channels_last(space.shape) != space.shape:
+        value = jnp.moveaxis(value, 1, -1)
     if space.dtype == np.uint8:
         return value.astype(jnp.float32) / float(np.clip(space.high.max(), 1, 255))
     return value.astype(jnp.float32)

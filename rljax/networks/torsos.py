@@ -124,6 +124,11 @@ def join(parts: Sequence[Float[Array, "N ..."]]) -> Float[Array, "N entries"]:
     return jnp.hstack([part.reshape(len(part), -1) for part in parts])
 
 
+def channels_last(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A torso gets channels last. Up to 16 layers of at least 32 × 32, as in Atari, are channels first."""
+    return (*shape[1:], shape[0]) if len(shape) == 3 and shape[0] <= 16 and min(shape[1:]) >= 32 else shape
+
+
 def is_image(shape: tuple[int, ...]) -> bool:
     """An image is [height, width, channels] with sides from 5, or [height, width] with sides from 17."""
     return len(shape) in (2, 3) and min(shape[:2]) >= (5 if len(shape) == 3 else 17)
@@ -146,7 +151,7 @@ def default_torso(space: Spaces, activation: Activation = jax.nn.relu) -> nn.Mod
 
     `activation` is the MLP's; images get ReLU.
     """
-    shapes = [part.shape for part in jax.tree.leaves(space)]
+    shapes = [channels_last(part.shape) for part in jax.tree.leaves(space)]
     if not any(map(is_image, shapes)):
         return MLP(activation=activation)
     return ConvNet(**_layers_for(shapes[0])) if len(shapes) == 1 else Branches(MLP(activation=activation))

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Key
 
-from rljax import envs, ops, spaces
+from rljax import envs
 from rljax.envs import Env, Outcome
 from rljax.faults import FaultError
 from rljax.loop import collect
-from rljax.spaces import Box, Discrete
+from rljax.loop.subject import RandomPolicy
+from rljax.spaces import Box
 from rljax.testing.compare import differences, require, require_same, types
-from rljax.types import Action, Mask, Obs, Spec, Transition
+from rljax.types import Action, Mask, Spec, Transition
 
 _ROUNDING = 1e-4
 _STREAMS = 4
@@ -31,38 +32,35 @@ def check_env(env: Any, *, steps: int | None = None) -> None:
     """
     env = envs.make(env)
     spec = env.spec
-
-    def act(key: Key[Array, ""], obs: Obs, allowed: Mask = None) -> Action:
-        space = spec.action_space
-        if isinstance(space, Discrete):
-            return ops.sample(key, ops.greedy(jnp.zeros(space.n), allowed))
-        centre, radius = space.centre_and_radius()
-        return centre + radius * jax.random.uniform(key, space.shape, jnp.float32, minval=-1)
-
-    _check_one_step(env, act)
+    _check_one_step(env)
     steps = steps or min(2 * (spec.time_limit or 500), 5000) + 1
     try:
-        block = collect(0, act, env, steps=steps * _STREAMS, num_envs=_STREAMS)
+        block = collect(0, "random", env, steps=steps * _STREAMS, num_envs=_STREAMS)
     except FaultError as fault:
         raise AssertionError(f"Broken promise: a run has no faults. {fault}") from fault
     _check_streams(jax.device_get(block), spec)
 
 
-def _check_one_step(env: Env, act: Any) -> None:
+def _check_one_step(env: Env) -> None:
+    spec, keys = env.spec, jax.random.split(jax.random.key(0), 3)
+    team = () if spec.players == 1 else (spec.players,)
+    blank = Transition.blank(spec, *team)
+
+    def act(key: Key[Array, ""], allowed: Mask) -> Action:
+        rows = None if allowed is None else allowed.reshape(spec.players, -1)
+        decision = RandomPolicy(spec.action_space).act(
+            key, jnp.zeros(spec.players), explore=True, allowed=rows, memory=None
+        )
+        return decision.action.reshape(blank.action.shape)
+
     def one_step(env: Env, key: Key[Array, ""]) -> Any:
         reset_key, action_key, step_key = jax.random.split(key, 3)
         start = env.reset(reset_key)
-        return start, *env.step(step_key, start.state, act(action_key, start.obs, start.allowed))
+        return start, *env.step(step_key, start.state, act(action_key, start.allowed))
 
-    spec, keys = env.spec, jax.random.split(jax.random.key(0), 3)
     require(not jax.tree_util.all_leaves([env]), "an environment is a pytree")
     alone = start, reached, outcome = one_step(env, keys[1])
-    obs = spaces.zeros(spec.observation_space)
-    mask = (
-        jnp.ones(spec.action_space.n, bool)
-        if spec.masked and isinstance(spec.action_space, Discrete)
-        else None
-    )
+    obs, mask = blank.obs, blank.allowed
     require(types((start.obs, start.allowed)) == types((obs, mask)), f"reset follows {spec}")
     require(types(reached) == types(start), "step keeps the shapes and dtypes that reset gave")
     due = types(Outcome(jnp.float32(0), obs, jnp.bool(False), jnp.bool(False), mask))

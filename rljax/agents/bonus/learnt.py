@@ -116,7 +116,7 @@ class LearntBonus(Settings, kw_only=True):
             moved |= {name: params[name] for name in self.fixed_params}
             return moved, opt_state, total + loss.astype(jnp.float32)
 
-        updates = clock.firings(self.train_every, block.reward.size)
+        updates = clock.firings(self.train_every, block.reward.size // state.normaliser.spec.players)
         params, opt_state, loss = jax.lax.fori_loop(
             0, updates, update, (state.params, state.opt_state, jnp.float32(0))
         )

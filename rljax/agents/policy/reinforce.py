@@ -79,7 +79,7 @@ class REINFORCE(DeepSettings, kw_only=True):
             key, spec, self.network, with_critic=self.estimator == "baseline"
         )
         blank = Episode(jnp.int32(0), jnp.bool(False), jnp.float32(0), params, params)
-        episodes = jax.tree.map(lambda x: jnp.zeros((self.num_envs, *x.shape), x.dtype), blank)
+        episodes = jax.tree.map(lambda x: jnp.zeros((self.num_envs * spec.players, *x.shape), x.dtype), blank)
         normaliser = Normaliser.of(self, spec)
         return REINFORCEState(
             params, descent.init(self, params), episodes, normaliser, normaliser, actor, critic

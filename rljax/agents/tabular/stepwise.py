@@ -99,6 +99,8 @@ class Stepwise(Settings, kw_only=True):
         *,
         memory: Memory = None,
     ) -> tuple[Any, Metrics]:
+        if state.spec.players > 1:
+            raise ValueError(f"{type(self).__name__} cannot lead a team of players. Use PPO, PQN or DQN.")
         if jnp.ndim(block.reward) != 2 or jnp.shape(block.reward)[1] != self.num_envs:
             raise ValueError(
                 f"block must have the axes [unroll, {self.num_envs}], not {jnp.shape(block.reward)}."

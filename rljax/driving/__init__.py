@@ -1,0 +1,1 @@
+"""The loop's steps, taken from Python, against simulators that live outside JAX."""
