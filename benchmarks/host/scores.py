@@ -1,4 +1,4 @@
-"""Final scores on Gymnasium, SMAX and Atari: python benchmarks/host_scores.py FOLDER [NAME ...]
+"""Final scores on Gymnasium, SMAX and Atari: python -m benchmarks.host.scores FOLDER [NAME ...]
 
 FOLDER takes the checkpoints, so an interrupted job goes on, and the Atari curve.
 """
