@@ -27,7 +27,7 @@ Devices = tuple[Any, ...]
 
 T = TypeVar("T")
 
-_BRIEF_STEPS, _FEW_SEEDS = 256, 8
+_BRIEF_STEPS, _FEW_SEEDS = 256, 16
 _EVALUATION_STREAM = np.uint32(2**32 - 1)  # Folding in i equals the i-th split, which training uses.
 _BY_RUN, _WHOLE = PartitionSpec("runs"), PartitionSpec()
 
@@ -164,13 +164,18 @@ def _score_all(own: tuple[Run, Lanes], shared: Shared, episodes: int, score: Sco
     def one(own: tuple[Run, Lanes], max_steps: int | None) -> tuple[Array, Array, Faults]:
         return scored(_whole(*own, shared), score, partial(evaluate, episodes=episodes, max_steps=max_steps))
 
-    runs, in_full, limit = own[0], jax.vmap(partial(one, max_steps=None)), shared.env.spec.time_limit
-    if score is None and len(runs.key) > 2 * _FEW_SEEDS and (limit is None or limit > 4 * _BRIEF_STEPS):
+    def each(own: tuple[Run, Lanes], max_steps: int | None = None) -> tuple[Array, Array, Faults]:
+        # On CPU the episodes of a few seeds stay in cache, and end sooner than those of a wide group.
+        widest = _FEW_SEEDS if placement.on_cpu() else len(own[1].seeds)
+        return placement.in_pieces(jax.vmap(partial(one, max_steps=max_steps)), own, widest)
+
+    runs, limit = own[0], shared.env.spec.time_limit
+    if score is None and len(runs.key) > _FEW_SEEDS and (limit is None or limit > 4 * _BRIEF_STEPS):
         # One policy that never ends would keep a whole wide group playing. Only such ones play in full.
-        brief = jax.vmap(partial(one, max_steps=_BRIEF_STEPS))(own)
-        results = _redo(brief[1] > 0, in_full, own, brief)
+        brief = each(own, _BRIEF_STEPS)
+        results = _redo(brief[1] > 0, each, own, brief)
     else:
-        results = in_full(own)
+        results = each(own)
     acting = jax.vmap(lambda state: for_acting(shared.agent, state))(runs.state)
     return Final(*results, acting, runs.diary.finished if runs.diary else None)
 
@@ -206,6 +211,7 @@ class Programs:
         self.final: Final = finishing.out_info
         self._traced = advancing, starting, finishing
         self._compiled: list[Any] = []
+        self._work_space: int | None = None
 
     def compile(self, pool: Executor) -> None:
         """Begin to compile the three side by side."""
@@ -216,9 +222,10 @@ class Programs:
 
     def bytes_needed(self) -> int:
         """Return the most that a group takes on one device: its state, and the compiler's work space."""
-        plans = [compiled.result().memory_analysis() for compiled in self._compiled]
-        work = max((plan.temp_size_in_bytes for plan in plans if plan), default=0)
-        return work + placement.bytes_in((self.carry, self.final)) // len(self.devices)
+        if self._work_space is None:
+            plans = [compiled.result().memory_analysis() for compiled in self._compiled]
+            self._work_space = max((plan.temp_size_in_bytes for plan in plans if plan), default=0)
+        return self._work_space + placement.bytes_in((self.carry, self.final)) // len(self.devices)
 
     def opened(self) -> contextlib.AbstractContextManager[Steps]:
         return contextlib.nullcontext(self)
