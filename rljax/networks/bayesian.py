@@ -53,10 +53,8 @@ class BayesianMLP(nn.Module):
     use_bias: bool = True
 
     def __post_init__(self) -> None:
-        self.outputs, self.use_bias = (
-            check_count("outputs", self.outputs),
-            check_switch("use_bias", self.use_bias),
-        )
+        self.outputs = check_count("outputs", self.outputs)
+        self.use_bias = check_switch("use_bias", self.use_bias)
         self.hidden = tuple(check_count("hidden", width) for width in np.atleast_1d(self.hidden))
         for name in ("prior_std", "noise_std", "initial_std"):
             setattr(self, name, check_positive(name, getattr(self, name)))
@@ -65,12 +63,14 @@ class BayesianMLP(nn.Module):
     @nn.compact
     def weights(self, inputs: int | None = None) -> list[Normal]:
         """Return the belief about each layer's matrix [outputs, inputs], whose last column is the bias."""
-        known = (
-            None if self.is_initializing() else self.get_variable("params", "mu_0").shape[1] - self.use_bias
-        )
-        if known is not None and inputs not in (None, known):
-            raise ValueError(f"This network takes {known} inputs, but got {inputs}.")
-        widths: Any = (known or inputs, *self.hidden, self.outputs)
+        if self.has_variable("params", "mu_0"):
+            known = self.get_variable("params", "mu_0").shape[1] - self.use_bias
+            if inputs not in (None, known):
+                raise ValueError(f"This network takes {known} inputs, but got {inputs}.")
+            inputs = known
+        elif inputs is None:
+            raise ValueError("The network has no weights before it has seen an input. Call it on one first.")
+        widths: Any = (inputs, *self.hidden, self.outputs)
         start_mu, layers = uniform_init(in_axis=1, out_axis=0), []
 
         def start_rho(_: Array, shape: tuple[int, int]) -> Array:
@@ -78,10 +78,8 @@ class BayesianMLP(nn.Module):
 
         for i, width in enumerate(widths[1:]):
             shape = width, widths[i] + self.use_bias
-            mu, rho = (
-                self.param(f"mu_{i}", start_mu, shape, jnp.float32),
-                self.param(f"rho_{i}", start_rho, shape),
-            )
+            mu = self.param(f"mu_{i}", start_mu, shape, jnp.float32)
+            rho = self.param(f"rho_{i}", start_rho, shape)
             layers.append(Normal(mu, jax.nn.softplus(rho) ** 2))
         return layers
 
@@ -99,9 +97,8 @@ class BayesianMLP(nn.Module):
         They are exact with up to one hidden layer. Beyond that, a layer's units count as independent.
         """
         columns = _as_columns(x)
-        return Normal(
-            *(_as_rows(part, x) for part in self._propagate(self.weights(len(columns)), columns)[0])
-        )
+        output, _ = self._propagate(self.weights(len(columns)), columns)
+        return Normal(_as_rows(output.mean, x), _as_rows(output.variance, x))
 
     def kl(self) -> Float[Array, ""]:
         """KL(belief ‖ prior)."""
@@ -129,7 +126,8 @@ class BayesianMLP(nn.Module):
     ) -> Float[Array, ""]:
         """The lower bound on the log evidence, to maximise. A minibatch stands for `data_size` rows."""
         fits = self.log_likelihood(x, y, key)
-        return (fits.size if data_size is None else data_size) * fits.mean() - self.kl()
+        rows = fits.size if data_size is None else check_positive("data_size", data_size)
+        return rows * fits.mean() - self.kl()
 
     def information_gain(
         self, x: Float[Array, "*batch inputs"], y: Float[Array, "*batch outputs"], step_size: Real = 1.0
@@ -157,7 +155,8 @@ class BayesianMLP(nn.Module):
             if i:  # The first layer's inputs are certain.
                 by_unit += 4 * b * (a * ((variance * mu) @ (m * v)) + b * ((variance * mu**2) @ v**2))
             total += by_unit.sum(0)
-        return (step_size**2 / 2 * jnp.maximum(total, 0)).reshape(np.shape(x)[:-1])
+        gain = check_positive("step_size", step_size) ** 2 / 2 * jnp.maximum(total, 0)
+        return gain.reshape(np.shape(x)[:-1])
 
     def _draw(self, x: Float[Array, "inputs N"], key: Key[Array, ""]) -> Float[Array, "outputs N"]:
         """Draw each layer's sums and not its weights: local reparameterisation (Kingma et al. 2015)."""
@@ -183,9 +182,8 @@ class BayesianMLP(nn.Module):
     @nn.nowrap
     def _surprise(self, output: Normal, targets: Float[Array, "outputs N"]) -> Float[Array, " N"]:
         squares = ((output.mean - targets) ** 2 + output.variance).sum(0)
-        return squares / (2 * self.noise_std**2) + self.outputs * jnp.log(
-            self.noise_std * math.sqrt(2 * math.pi)
-        )
+        log_scale = jnp.log(self.noise_std * math.sqrt(2 * math.pi))
+        return squares / (2 * self.noise_std**2) + self.outputs * log_scale
 
     @nn.nowrap
     def _extended(self, x: Float[Array, "units N"], bias_input: float) -> Float[Array, "_ N"]:

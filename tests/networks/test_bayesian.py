@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from flax import linen as nn
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -57,6 +58,7 @@ def test_the_closed_form_for_one_weight():
     assert_allclose(found[-1], stats.norm(0, np.hypot(0.5, 5)).logpdf(2), rtol=1e-8)
 
 
+@pytest.mark.slow_except("hidden1")
 @pytest.mark.usefixtures("_float64")
 @pytest.mark.parametrize("hidden", [(), (5,), (4, 3)])
 def test_the_gain_approaches_the_exact_divergence_after_a_real_update(hidden):
@@ -84,6 +86,8 @@ def test_the_gain_approaches_the_exact_divergence_after_a_real_update(hidden):
     assert errors[2] < min(errors[1] / 5, errors[0] / 25, 1e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_the_gain_holds_no_gradient_for_each_row_and_weight():
     network, rows = BayesianMLP(300, (300,)), jax.ShapeDtypeStruct((1024, 300), jnp.float32)
     gain = jax.jit(lambda q, x, y: network.apply(q, x, y, method="information_gain"))
@@ -139,9 +143,25 @@ def test_maximising_the_elbo_on_minibatches_finds_the_exact_posterior():
     )
 
 
+def test_it_may_be_initialised_through_its_elbo_or_as_part_of_another_module():
+    class Regulariser(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            network = BayesianMLP(1, hidden=(), prior_std=1, initial_std=1, use_bias=False, name="inner")
+            return network(x), network.kl()
+
+    (mean, kl), variables = jax.jit(Regulariser().init_with_output)(jax.random.key(0), X)
+    assert variables["params"]["inner"].keys() == {"mu_0", "rho_0"}
+    assert_allclose(kl, mean.item() ** 2 / 2, atol=1e-6)  # KL(N(μ, 1) ‖ N(0, 1)), where the output is μ.
+    shapes = jax.eval_shape(lambda: ONE_WEIGHT.init(jax.random.key(0), X, Y, method="elbo"))
+    assert shapes["params"]["mu_0"].shape == (1, 1)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: ONE_WEIGHT.init(jax.random.key(0), method="kl"), "before it has seen an input"),
+        (lambda: ONE_WEIGHT.apply(belief(0, 1), X, Y, data_size=-5, method="elbo"), "data_size must be"),
         (lambda: BayesianMLP(1, noise_std=0), "noise_std must be"),
         (lambda: BayesianMLP(1, hidden=(0,)), "hidden must be"),
         (lambda: ONE_WEIGHT.apply(belief(0, 1), np.ones((3, 2))), "takes 1 inputs, but got 2"),

@@ -25,6 +25,7 @@ from tests.toys import LINEAR, head, params_of, scrambled
 KEY = jax.random.key(0)
 
 
+@pytest.mark.slow_except("4-2")
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (4, 2), (8, 4), (1, 3)])
 def test_conv_is_flax_conv_in_value_and_gradient(kernel, stride):
     x = jax.random.normal(KEY, (2, 13, 18, 3))
@@ -44,6 +45,7 @@ def test_other_platforms_convolve_alike_with_the_batch_last():
     assert_allclose(conv._native(x, kernel), conv._on_patches(x, kernel), atol=1e-5)
 
 
+@pytest.mark.slow_except("True")
 @pytest.mark.parametrize("layer_norm", [False, True])
 def test_a_conv_net_is_the_same_stack_of_flax_layers_in_value_and_gradient(layer_norm):
     x = jax.random.normal(KEY, (3, 9, 11, 2))

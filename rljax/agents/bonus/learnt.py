@@ -78,10 +78,8 @@ class LearntBonus(Settings, kw_only=True):
 
     def init(self, key: Key[Array, ""], spec: Spec) -> LearntState:
         obs, action = spaces.zeros(spec.observation_space, 1), spaces.zeros(spec.action_space, 1)
-        example, normaliser = (
-            _stored(spec, obs, action, obs, jnp.ones(1, bool)),
-            Normaliser.of_observations(spec),
-        )
+        example = _stored(spec, obs, action, obs, jnp.ones(1, bool))
+        normaliser = Normaliser.of_observations(spec)
         params = self.initial_params(key, _vectors(normaliser, example))
         replay = Ring.empty(jax.tree.map(lambda leaf: leaf[0], example), self.buffer_size)
         return LearntState(
@@ -153,8 +151,9 @@ def _vectors(normaliser: Normaliser, steps: Step) -> Step:
         join(jax.tree.leaves(jax.tree.map(encode, space, normaliser.obs(x))))
         for x in (steps.obs, steps.next_obs)
     )
-    centre, radius = (0, 1) if isinstance(actions, Discrete) else actions.centre_and_radius()
-    action = (
-        encode(actions, steps.action) if isinstance(actions, Discrete) else (steps.action - centre) / radius
-    )
+    if isinstance(actions, Discrete):
+        action = encode(actions, steps.action)
+    else:
+        centre, radius = actions.centre_and_radius()
+        action = (steps.action - centre) / radius
     return Step(obs, join([action]), next_obs, steps.counts)

@@ -17,7 +17,7 @@ from rljax.schedules import Rate, rate, value_at
 from rljax.types import Decision, Memory, Metrics, Obs, Spec, Transition
 
 _BONUS_STREAM = np.uint32(2**32 - 2)  # Folding in i equals the i-th split, which the agent may use.
-_READERS = ("action_values", "values", "probabilities", "distribution")
+_READERS = ("action_values", "values", "probabilities", "distribution", "quantiles", "model")
 _TRAITS = ("runs_per_group", "learning_starts")
 
 
@@ -102,8 +102,9 @@ class WithBonus(Settings):
             state.agent, key, block._replace(reward=block.reward + bonus), clock, memory=memory
         )
         own = {"bonus": bonus.mean(), **{f"bonus_{name}": value for name, value in own.items()}}
-        prefix = "outer_" * any(name in metrics for name in own)
-        return BonusState(agent_state, bonus_state), metrics | {prefix + name: x for name, x in own.items()}
+        while metrics.keys() & own.keys():  # The agent has a bonus of its own.
+            own = {f"outer_{name}": value for name, value in own.items()}
+        return BonusState(agent_state, bonus_state), metrics | own
 
     def __getattr__(self, name: str) -> Any:
         """Offer what the agent offers, such as `values(state, obs)`."""

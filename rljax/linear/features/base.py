@@ -148,7 +148,7 @@ class Bounded(Features, kw_only=True):
         for name, bound in missing.items():
             inputs.Checks().refuse(
                 abs(bound) >= np.finfo(np.float32).max,  # Often written in place of infinity.
-                f"Entry {{}} of the observation has no bound. Give {type(self).__name__} a {name}.".format,
+                f"Entry {{}} of the observation has no bound. Pass {name}=.".format,
             )
         return self.replace(**missing)
 

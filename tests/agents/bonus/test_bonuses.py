@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rljax
-from rljax.agents import DQN, PPO, RND, SAC, VIME, CountBonus, QLearning, WithBonus
+from rljax.agents import DQN, IQN, PPO, RND, SAC, VIME, CertaintyEquivalent, CountBonus, QLearning, WithBonus
 from rljax.agents.bonus.scale import MedianScale
 from rljax.config import Settings
 from rljax.envs import Discretised
@@ -37,6 +37,7 @@ class Constant(Settings):
         return state, jnp.full(block.reward.shape, self.value), {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "bonus", "env"),
     [
@@ -50,6 +51,7 @@ def test_the_contract_holds(agent, bonus, env):
     check_agent(WithBonus(agent, bonus, weight=0.1), env)
 
 
+@pytest.mark.slow_except("tuples", "NaN")
 @pytest.mark.parametrize(
     ("agent", "bonus", "env"),
     [
@@ -90,9 +92,20 @@ def test_the_agent_learns_the_bonus_once_but_returns_stay_the_tasks_own():
 
 def test_the_weight_follows_its_schedule_and_bonuses_add_up():
     inner = WithBonus(QLearning(), Constant(), weight=Linear(1, 0, 4))
-    run = rljax.train(0, WithBonus(inner, Constant(), weight=3), Loop(), 6, reports=6)
+    agent = WithBonus(WithBonus(inner, Constant(), weight=3), Constant(), weight=5)
+    run = rljax.train(0, agent, Loop(), 6, reports=6)
     assert run.metrics["bonus"].tolist() == [1, 0.75, 0.5, 0.25, 0, 0]
     assert run.metrics["outer_bonus"].tolist() == [3] * 6
+    assert run.metrics["outer_outer_bonus"].tolist() == [5] * 6
+
+
+def test_the_agents_own_readers_take_the_wrappers_state():
+    agent = WithBonus(CertaintyEquivalent(initial_value=7), CountBonus())
+    assert agent.model(agent.init(KEY, Loop().spec)).rewards.tolist() == [[7]]
+
+    agent = WithBonus(IQN(buffer_size=10), CountBonus())
+    quantiles = jax.eval_shape(lambda: agent.quantiles(agent.init(KEY, Loop().spec), 0, [0.1, 0.5, 0.9]))
+    assert quantiles.shape == (3, 1)
 
 
 def scaled(*blocks, batches=10, batch_steps=1):
@@ -133,6 +146,7 @@ def test_a_grid_makes_continuous_observations_countable():
     assert_allclose(bonus.reward(state, KEY, block, 0)[1][0], [2**-0.5, 2**-0.5, 1], rtol=1e-6)
 
 
+@pytest.mark.slow_except("VIME")
 @pytest.mark.parametrize("kind", [VIME, RND])
 def test_novelty_falls_on_what_is_seen_often_and_stays_higher_on_what_is_new(kind):
     bonus, random = kind(train_every=8), np.random.default_rng(0)
@@ -195,6 +209,7 @@ def test_the_model_sees_the_action_that_the_environment_took_and_no_terminal_suc
     assert not leaves_equal(after(10.0, 16)[0].params, after(9.0, 16)[0].params)
 
 
+@pytest.mark.slow
 def test_it_sweeps_and_resumes_like_any_agent(tmp_path):
     agent = WithBonus(ON_POLICY, VIME(**SMALL))
     call = {
@@ -210,6 +225,8 @@ def test_it_sweeps_and_resumes_like_any_agent(tmp_path):
     assert_array_equal(resumed.metrics["bonus"], whole.metrics["bonus"])
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_vime_solves_the_sparse_mountain_car_where_ppo_never_sees_the_goal():
     base = PPO(normalise_obs=True)
     call = {"env": "SparseMountainCar", "seeds": 4, "steps": 120_000, "progress": False}
@@ -228,7 +245,9 @@ def test_vime_solves_the_sparse_mountain_car_where_ppo_never_sees_the_goal():
             lambda: rljax.train(0, WithBonus(PPO(), CountBonus()), "SparseSwingUp", 1e4),
             "Pass bins, or use VIME",
         ),
-        (lambda: rljax.train(0, WithBonus(PPO(), CountBonus(bins=4)), "SparseSwingUp", 1e4), "has no bound"),
+        (lambda: rljax.train(0, WithBonus(PPO(), CountBonus(bins=4)), "SparseSwingUp", 1e4), "Pass low="),
+        (lambda: CountBonus(low=0, high=1), "Pass bins too"),
+        (lambda: CountBonus(bins=4).init(KEY, rljax.Spec(Box(0, 1, (99,)), Discrete(2))), "Lower bins"),
         (lambda: rljax.train(0, WithBonus(PPO(), RND(buffer_size=99)), Loop(), 1e4), "must hold a block"),
         (
             lambda: rljax.sweep(WithBonus(PPO(), RND()), Loop(), seeds=1, steps=1e4, memory=1e6),
