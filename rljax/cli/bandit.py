@@ -1,7 +1,6 @@
 """`rljax bandit`."""
 
 import dataclasses
-import itertools
 from pathlib import Path
 from typing import Any
 
@@ -71,10 +70,8 @@ class Comparison:
 
 
 def run(words: list[str]) -> int:
-    naming = list(itertools.takewhile(lambda word: not word.startswith("-"), words))
-    job = flags.parse({"comparison": Comparison}, words[len(naming) :], "rljax bandit", _about())[
-        "comparison"
-    ]
+    naming, options = flags.split_leading(words)
+    job = flags.parse({"job": Comparison}, options, "rljax bandit", _about())["job"]
     name, problem = _problem(job)
     steps = job.steps
     if steps is None:

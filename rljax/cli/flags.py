@@ -62,9 +62,9 @@ def _torso(words: list[str]) -> nn.Module | None:
     for word in map(_number, words):
         if isinstance(word, int | float):
             settings.setdefault("hidden", []).append(word)
-        elif (
-            name := check_name("network or activation", word, (*_TORSOS, *_ACTIVATIONS, "norm"))
-        ) in _TORSOS:
+            continue
+        name = check_name("network or activation", word, (*_TORSOS, *_ACTIVATIONS, "norm"))
+        if name in _TORSOS:
             kind = name
         elif name == "norm":
             settings["layer_norm"] = True
@@ -75,11 +75,9 @@ def _torso(words: list[str]) -> nn.Module | None:
 
 def _features(words: list[str]) -> linear.Features | None:
     """Read a name and its settings, such as: tiles tilings=16 tiles=4,6."""
-    return (
-        None
-        if words[0].lower() == "auto"
-        else check_features("features", words[0]).replace(**assignments(words[1:]))
-    )
+    if words[0].lower() == "auto":
+        return None
+    return check_features("features", words[0]).replace(**assignments(words[1:]))
 
 
 def assignments(words: list[str]) -> Assignments:

@@ -33,10 +33,8 @@ def run(words: list[str]) -> int:
     job = flags.parse({"job": Comparison}, options, "rljax report DIR...", about)["job"]
     if not folders:
         raise ValueError("Name at least one folder, as in 'rljax report runs/dqn runs/ppo'.")
-    statistic, picture = (
-        check_name("statistic", job.statistic, STATISTICS),
-        pictures.destination(job.plot, "report"),
-    )
+    statistic = check_name("statistic", job.statistic, STATISTICS)
+    picture = pictures.destination(job.plot, "report")
     results = Results.join({folder: _results_in(folder) for folder in folders}).select(job.select)
     figure = None
     if job.sensitivity is not None:

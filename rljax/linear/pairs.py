@@ -113,10 +113,8 @@ class Pairs(struct.PyTreeNode):
 
     def _expand(self, numbers: Int[Array, " length"], action: Int[Array, ""]) -> Chunk:
         part = self.log.at(numbers)
-        here, there = (
-            self.basis.vectors(part.features),
-            successors(self.basis, part.next_features, part.unused()),
-        )
+        here = self.basis.vectors(part.features)
+        there = successors(self.basis, part.next_features, part.unused())
         whitener = None if self.whiteners is None else self.whiteners[action]
         z = equations.whitened(here.scaled(part.sample_weights), whitener)
         allowed = None if part.next_allowed is None else part.next_allowed.T | part.unused()

@@ -15,6 +15,7 @@ from rljax.linear.features import Features, check_features
 from rljax.linear.features.base import observations
 from rljax.linear.features.composed import check_matrix
 from rljax.ops.arrays import masked
+from rljax.ops.policies import decide
 from rljax.spaces import Discrete
 from rljax.types import Decision, Mask, Memory, Obs, Spec
 
@@ -61,8 +62,7 @@ class GreedyPolicy(Settings):
 
     def act(self, key: Key[Array, ""], obs: Obs, *, explore: bool, allowed: Mask, memory: Memory) -> Decision:
         probs = ops.epsilon_greedy(_action_values(self, obs), self.epsilon if explore else 0, allowed)
-        action = ops.sample(key, probs)
-        return Decision(action, jnp.log(ops.pick(probs, action)).astype(jnp.float32))
+        return decide(key, probs)
 
     def _of_one(self, obs: Obs) -> Float[Array, " A"]:
         return _action_values(self, jax.tree.map(lambda part: jnp.asarray(part)[None], obs))[0]

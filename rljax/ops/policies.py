@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from rljax.config import Real, check_fraction, check_positive, is_traced
 from rljax.keys import Seed, as_key
 from rljax.ops.arrays import flags, floats, masked
-from rljax.types import Mask
+from rljax.types import Decision, Mask
 
 
 def check_some_allowed(allowed: Mask) -> None:
@@ -68,3 +68,9 @@ def pick(values: Float[Array, "*batch A"], action: Int[Array, "*batch"]) -> Floa
     # A select, unlike a gather, has a gradient with no scatter in it.
     chosen = jnp.where(action[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
     return jnp.where((action >= 0) & (action < values.shape[-1]), chosen, jnp.nan)
+
+
+def decide(key: Seed, probs: Float[Array, "N A"]) -> Decision:
+    """Draw one action from each row, and state its chance."""
+    action = sample(key, probs)
+    return Decision(action, jnp.log(pick(probs, action)).astype(jnp.float32))

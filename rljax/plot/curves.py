@@ -6,6 +6,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 
@@ -52,8 +53,6 @@ def dress(ax: "Axes", xlabel: str, ylabel: str, title: str | None) -> "Figure":
     """Label the axes and their lines. A dollar sign, or a leading underscore, is only text."""
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
-    if title is not None:
-        ax.set_title(title, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.3)
     if lines := [line for line in ax.lines if not str(line.get_label()).startswith(("_child", "_nolegend"))]:
@@ -63,4 +62,17 @@ def dress(ax: "Axes", xlabel: str, ylabel: str, title: str | None) -> "Figure":
         legend = ax.legend(lines, ["-"] * len(lines), edgecolor="none", fontsize=size, **place)
         for text, line in zip(legend.get_texts(), lines, strict=True):
             text.set(text=line.get_label(), parse_math=False)
+    return titled(ax, title)
+
+
+def titled(ax: "Axes", title: str | None) -> "Figure":
+    if title is not None:
+        ax.set_title(title, parse_math=False)
     return cast("Figure", ax.figure)
+
+
+def whole_ticks(*axes: "Axis") -> None:
+    from matplotlib import ticker
+
+    for axis in axes:
+        axis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))

@@ -1,11 +1,11 @@
 """Fitted values, and the terms of their Bellman error."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rljax.plot.curves import panels
+from rljax.plot.curves import dress, panels, whole_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +20,8 @@ def fitted_values(true: Any, fitted: Any, *, title: str | None = None, ax: "Axes
     ax.plot(true, "k.-" if len(true) <= 60 else "k-", linewidth=1, label="true")
     for name, values in fits.items():
         ax.plot(values, label=name)
-    return _finished(ax, "state", "value", title)
+    whole_ticks(ax.xaxis)
+    return dress(ax, "state", "value", title)
 
 
 def error_terms(
@@ -32,24 +33,11 @@ def error_terms(
     ax.plot(sizes, model_term, ".-", label="model term")
     ax.plot(sizes, value_term, ".-", label="value term")
     ax.plot(sizes, np.hypot(model_term, value_term), "k:", label="Bellman error")  # They are orthogonal.
-    return _finished(ax, "features", "root mean square", title)
+    whole_ticks(ax.xaxis)
+    return dress(ax, "features", "root mean square", title)
 
 
 def _check_lengths(lines: Mapping[str, Any]) -> None:
     shapes = {name: np.shape(line) for name, line in lines.items()}
     if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
         raise ValueError(f"These must be lists of one length, but have the shapes {shapes}.")
-
-
-def _finished(ax: "Axes", xlabel: str, ylabel: str, title: str | None) -> "Figure":
-    from matplotlib import ticker
-
-    ax.set(xlabel=xlabel, ylabel=ylabel)
-    if title is not None:
-        ax.set_title(title, parse_math=False)
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(True, alpha=0.3)
-    for text in ax.legend(frameon=False).get_texts():
-        text.set_parse_math(False)
-    return cast("Figure", ax.figure)

@@ -1,10 +1,10 @@
 """Values, policies and the convergence of planners."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rljax.plot.curves import panels
+from rljax.plot.curves import dress, panels, titled, whole_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +20,7 @@ def value_map(
 
     A large grid shows the labels of evenly spaced cells.
     """
-    from matplotlib import colormaps, ticker
+    from matplotlib import colormaps
 
     values = np.asarray(values, float)
     if values.ndim != 2 or (labels is not None and np.shape(labels) != values.shape):
@@ -29,8 +29,7 @@ def value_map(
     ax = ax or panels(size=(6.4, float(np.clip(5.2 * len(values) / values.shape[1], 2, 6)) + 0.4))[0]
     image = ax.imshow(values, cmap=colormaps["viridis"].with_extremes(bad="0.25"), interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="value")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    whole_ticks(ax.xaxis, ax.yaxis)
     stride = -(-max(values.shape) // _MOST_LABELS)
     size = min(16, 0.65 * 72 * ax.bbox.width / ax.figure.dpi * stride / max(values.shape) * 0.85)
     for row in range(stride // 2, len(values) * (labels is not None), stride):
@@ -40,15 +39,13 @@ def value_map(
                 ax.text(
                     column, row, str(labels[row][column]), style, ha="center", va="center", parse_math=False
                 )
-    return _titled(ax, title)
+    return titled(ax, title)
 
 
 def value_profile(
     values: Any, actions: Any, *, title: str | None = None, ax: "Axes | None" = None
 ) -> "Figure":
     """Draw the value of each state, and on a second scale its action."""
-    from matplotlib import ticker
-
     ax = ax or panels()[0]
     ax.plot(values, color="C0", marker="." if len(values) <= 50 else None)
     ax.set_xlabel("state")
@@ -56,17 +53,14 @@ def value_profile(
     other = ax.twinx()
     other.plot(actions, ".", color="C1", markersize=6 if len(values) <= 200 else 1)
     other.set_ylabel("action", color="C1")
-    for axis in (ax.xaxis, other.yaxis):
-        axis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    return _titled(ax, title)
+    whole_ticks(ax.xaxis, other.yaxis)
+    return titled(ax, title)
 
 
 def convergence(
     residuals: Any, bounds: Any, *, label: str | None = None, ax: "Axes | None" = None
 ) -> "Figure":
     """Draw the residual of each iteration, and dashed, the bound on its error."""
-    from matplotlib import ticker
-
     ax = ax or panels()[0]
     iterations, prefix = np.arange(1, len(residuals) + 1), f"{label}: " if label else ""
     marker = "." if len(iterations) <= 50 else None
@@ -74,19 +68,7 @@ def convergence(
     (line,) = ax.plot(iterations, residuals, marker=marker, label=f"{prefix}residual")
     if np.isfinite(bounds).any():
         ax.plot(iterations, bounds, "--", color=line.get_color(), marker=marker, label=f"{prefix}error bound")
-    ax.set_yscale(
-        "log" if np.any(np.asarray(residuals) > 0) or np.isfinite(bounds).any() else ax.get_yscale()
-    )
-    ax.set_xlabel("iteration")
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(True, alpha=0.3)
-    for text in ax.legend(frameon=False).get_texts():
-        text.set_parse_math(False)
-    return _titled(ax, None)
-
-
-def _titled(ax: "Axes", title: str | None) -> "Figure":
-    if title is not None:
-        ax.set_title(title, parse_math=False)
-    return cast("Figure", ax.figure)
+    if np.any(np.asarray(residuals) > 0) or np.isfinite(bounds).any():
+        ax.set_yscale("log")
+    whole_ticks(ax.xaxis)
+    return dress(ax, "iteration", ax.get_ylabel(), None)

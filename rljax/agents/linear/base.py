@@ -81,7 +81,9 @@ class SemiGradient(Stepwise, kw_only=True):
     def outline(self, spec: Spec) -> Vector:
         """Return the shapes of φ(s), or of φ(s, a)."""
         if not isinstance(actions := spec.action_space, Discrete):
-            raise ValueError(f"A linear agent needs discrete actions, but got {actions}. Use PPO.")
+            raise ValueError(
+                f"{type(self).__name__} needs discrete actions, but got {actions}. Use PPO, SAC or TD3."
+            )
         like = self.basis(spec).outline(spaces.zeros(spec.observation_space, 1))
         return jax.eval_shape(lambda vector: vector.in_block(0, actions.n), like) if self.by_action else like
 
@@ -89,9 +91,8 @@ class SemiGradient(Stepwise, kw_only=True):
         return jax.tree.map(lambda part: jnp.broadcast_to(part, (self.num_envs, *part.shape)), vector)
 
     def init(self, key: Key[Array, ""], spec: Spec) -> LinearState:
-        if self.trace == "replacing" and isinstance(
-            basis := self.basis(spec), Fourier | Polynomial | RadialBasis
-        ):
+        basis = self.basis(spec)
+        if self.trace == "replacing" and isinstance(basis, Fourier | Polynomial | RadialBasis):
             raise ValueError(
                 f"Every feature of {type(basis).__name__} is always active, so a replacing trace would keep "
                 "nothing. Use trace='accumulating', or binary features such as Tiles."
@@ -140,9 +141,9 @@ class SemiGradient(Stepwise, kw_only=True):
         return state.replace(traces=with_row(state.traces, now, trace), largest=largest), trace
 
     def step_size(self, state: LinearState, now: Moment) -> Float[Array, ""]:
-        return (
-            self.usual_step(state) if self.learning_rate is None else value_at(self.learning_rate, now.clock)
-        )
+        if self.learning_rate is None:
+            return self.usual_step(state)
+        return value_at(self.learning_rate, now.clock)
 
     def usual_step(self, state: LinearState) -> Float[Array, ""]:
         """Dividing by each step's own |φ|² would weigh the states anew, and so move the fixed point."""

@@ -63,12 +63,8 @@ class TDC(_Prediction, kw_only=True):
 
     def update(self, state: LinearState, now: Moment) -> tuple[LinearState, Faults]:
         state, error, trace, faults = self.error_and_trace(state, now)
-        h = state.notes
-        beta = (
-            self.usual_step(state)
-            if self.secondary_rate is None
-            else value_at(self.secondary_rate, now.clock)
-        )
+        h, given = state.notes, self.secondary_rate
+        beta = self.usual_step(state) if given is None else value_at(given, now.clock)
         # A time-out cuts the trace, so there the whole of the return is bootstrapped.
         bootstrapped = 1 if self.lam is None else jnp.where(now.step.truncated, 1, 1 - self.lam)
         # Made together, both reads of h come before its write, which can then be in place.
