@@ -11,7 +11,7 @@ from jax._src import compiler
 _QUICKLY = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
 if jax.__version_info__ < (0, 11):
     _QUICKLY["xla_cpu_use_fusion_emitters"] = False
-_MOST_PROGRAMS = 3000  # Each holds memory maps, and a process may have only so many.
+_MOST_PROGRAMS = 1000  # Each holds memory, and memory maps, of which a process may have only so many.
 
 
 class _Compiler:
@@ -82,6 +82,14 @@ def _release_programs():
     quick = _Compiler.options.get("xla_cpu_use_fusion_emitters") is False and not _Compiler.optimising
     if not quick or _Compiler.programs > _Compiler.programs_when_cleared + _MOST_PROGRAMS:
         _Compiler.clear()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache_folder(tmp_path_factory):
+    """The command keeps its compiled programs there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture

@@ -152,6 +152,7 @@ def test_a_saved_run_is_evaluated_and_animated(capsys, tmp_path):
     assert "holds one run, not a sweep" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_sigterm_saves_and_says_how_to_go_on(tmp_path):
     command = "-m rljax train sarsa --env RandomWalk --steps 1e10 --out a"
     with subprocess.Popen(

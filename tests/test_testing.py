@@ -54,6 +54,7 @@ def test_a_sound_agent_passes():
     check_agent(TD())
 
 
+@pytest.mark.slow_except("stops*", "ignores masks-*", "wrong*", "changes*")
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
@@ -72,6 +73,7 @@ def test_a_faulty_agent_fails(fault, message):
         check_agent(TD(fault))
 
 
+@pytest.mark.slow
 def test_a_run_too_short_to_learn_proves_nothing():
     with pytest.raises(AssertionError, match="raise steps"):
         check_agent(rljax.agents.DQN(network=rljax.networks.MLP(())), steps=20)

@@ -9,6 +9,7 @@ NORMALISING = SMALL | {"normalise_obs": True, "normalise_rewards": True}
 BRIEF = {"learning_starts": 20, "batch_size": 8, "buffer_size": 100}
 
 
+@pytest.mark.slow_except("DQN-CartPole-v1_1")
 @pytest.mark.parametrize(
     ("agent", "env"),
     [

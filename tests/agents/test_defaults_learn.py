@@ -10,6 +10,8 @@ import rljax
 from rljax.agents import A2C, DQN, PPO, PQN, REINFORCE
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     ("agent", "env", "steps", "threshold"),
     [

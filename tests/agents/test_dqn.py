@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import rljax
 from rljax import Clock, Spec
-from rljax.agents import DQN
+from rljax.agents import DQN, IQN, PPO, SAC, TD3, VIME, WithBonus
 from rljax.schedules import Linear
 from rljax.spaces import Box, Discrete
 from tests.toys import LINEAR, Arms, Loop, block_of, head, leaves_equal, params_of, weights
@@ -77,6 +77,7 @@ def test_the_target_skips_masked_actions():
     assert_allclose(STEPWISE.learn(state, KEY, block, 0)[0].params["head"]["bias"], [0.09, 0], rtol=1e-6)
 
 
+@pytest.mark.slow_except("8-3-100-*")
 @pytest.mark.parametrize(
     ("num_envs", "train_every", "learning_starts", "steps", "updates"),
     [(4, 10, 0, 1000, 100), (8, 3, 0, 240, 80), (4, 1, 101, 100, 0), (8, 3, 100, 240, 47)],
@@ -89,6 +90,7 @@ def test_updates_follow_the_period_in_environment_steps(
     assert optax.tree.get(run.state.opt_state, "count") == run.metrics["updates"].sum() == updates
 
 
+@pytest.mark.slow_except("1-4-*")
 @pytest.mark.parametrize(
     ("num_envs", "train_every", "target_every", "steps", "moves"),
     [(4, 10, 10, 1000, 100), (4, 1, 10, 1000, 100), (1, 4, 10, 200, 20), (8, 4, 2, 200, 100)],
@@ -120,6 +122,7 @@ def test_periods_and_schedules_hold_past_32_bits(start):
     assert_allclose(run.metrics["epsilon"], 0.1)
 
 
+@pytest.mark.slow_except("10")
 @pytest.mark.parametrize("num_envs", [1, 10])
 def test_epsilon_follows_environment_steps(num_envs):
     agent = STEPWISE.replace(num_envs=num_envs, epsilon=Linear(1, 0.1, 1000), learning_rate=0)
@@ -158,20 +161,32 @@ def test_minatar_frames_come_back_as_they_were_seen():
     assert (stored.next_obs == block.next_obs[:, 0]).all()
 
 
+BUFFERED = {
+    "DQN": DQN(buffer_size=77_777),
+    "options": DQN(buffer_size=77_777, prioritised=True, n_step=3),
+    "IQN": IQN(buffer_size=77_777),
+    "SAC": SAC(buffer_size=77_777),
+    "TD3": TD3(buffer_size=77_777),
+    "bonus": WithBonus(PPO(), VIME(buffer_size=77_777)),
+}
+
+
+@pytest.mark.optimised
+@pytest.mark.slow_except("train-options")
 @pytest.mark.parametrize(
-    ("how", "options"),
+    ("how", "name"),
     [
-        ("train", False),
-        ("vmap(train)", False),
-        ("vmap(resume)", False),
-        ("train", True),
-        ("vmap(train)", True),
+        ("train", "DQN"),
+        ("train", "options"),
+        ("vmap(resume)", "DQN"),
+        *(("vmap(train)", x) for x in BUFFERED),
     ],
 )
-def test_no_loop_copies_or_selects_the_buffer_or_its_priorities(how, options):
+def test_no_loop_copies_or_selects_the_buffer_or_its_priorities(how, name):
     def train(seed):
-        agent = DQN(buffer_size=77_777, prioritised=options, n_step=3 if options else 1)
-        return rljax.train(seed, agent, "CartPole-v1", 1000)
+        return rljax.train(
+            seed, BUFFERED[name], "Pendulum-v1" if name in ("SAC", "TD3") else "CartPole-v1", 4096
+        )
 
     seeds = jnp.arange(2)
     function, argument = {
@@ -191,7 +206,7 @@ def test_no_loop_copies_or_selects_the_buffer_or_its_priorities(how, options):
     makers = re.findall(
         rf"%([\w.-]+) = \w32\[[\d,]*(?:{sizes})[\d,]*\]\S* (?!get-tuple-element|bitcast)", "".join(bodies)
     )
-    assert len(makers) >= 1 + 2 * options
+    assert len(makers) >= 1 + 2 * (name == "options")
     assert all("scatter" in name for name in makers), makers
 
 

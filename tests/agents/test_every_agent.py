@@ -39,6 +39,7 @@ def name(agent):
 every_agent = pytest.mark.parametrize("agent", BOOTSTRAPPING, ids=name)
 
 
+@pytest.mark.slow
 @every_agent
 def test_a_time_out_is_not_a_terminal_state(agent):
     run = rljax.train(0, agent, Loop(time_limit=5), 20_000)
@@ -48,6 +49,7 @@ def test_a_time_out_is_not_a_terminal_state(agent):
 ADAPTED = [GymnaxSettle(), OldInheritedStep(), OldOwnStep(), wrappers.LogWrapper(GymnaxSettle())]
 
 
+@pytest.mark.slow_except("*-Settle", "DQN-OldOwnStep")
 @pytest.mark.parametrize(
     ("agent", "env"),
     [(agent, Settle(time_limit=2)) for agent in BOOTSTRAPPING]
@@ -59,6 +61,7 @@ def test_bootstrapping_uses_the_observation_before_the_reset(agent, env):
     assert_allclose(agent.values(run.state, jnp.array([0, 1])), [9, 10], atol=0.02)
 
 
+@pytest.mark.slow_except("DQN", "REINFORCE")
 @every_agent
 def test_masks_hold_in_warm_up_exploration_and_evaluation(agent):
     env = Masked(Arms(jnp.array([0, 100, 1]), time_limit=1), lambda obs: [True, False, True])
@@ -71,6 +74,7 @@ def test_masks_hold_in_warm_up_exploration_and_evaluation(agent):
     assert run.policy(0, 0, allowed=[True, False, False]) == 0
 
 
+@pytest.mark.slow_except("PQN")
 @pytest.mark.parametrize("agent", [BOOTSTRAPPING[i] for i in (0, 1, 4)], ids=name)
 def test_dictionary_observations_with_an_image(agent):
     network = Branches(MLP((16,), jnp.tanh), ConvNet(channels=2, hidden=4, activation=jnp.tanh))
@@ -78,6 +82,7 @@ def test_dictionary_observations_with_an_image(agent):
     assert rljax.evaluate(1, rljax.train(0, agent, Signpost(time_limit=1), 10_000)).returns.mean() == 1
 
 
+@pytest.mark.slow_except("PPO")
 @pytest.mark.parametrize("agent", BOOTSTRAPPING[:3], ids=name)
 def test_tuple_observations(agent):
     run = rljax.train(0, agent, Cards(time_limit=1), 10_000)
@@ -85,6 +90,7 @@ def test_tuple_observations(agent):
     assert run.policy(0, (3, 1, [0, 0])) == 1
 
 
+@pytest.mark.slow
 @every_agent
 def test_dtypes_are_the_same_with_x64(agent):
     def dtypes():
@@ -97,6 +103,7 @@ def test_dtypes_are_the_same_with_x64(agent):
     assert wide == dtypes()
 
 
+@pytest.mark.slow_except("A2C")
 @every_agent
 def test_a_vmapped_hyperparameter_gives_the_run_that_it_gives_alone(agent):
     def values(gamma):

@@ -76,6 +76,7 @@ SMALL = {
 REPLAYING = SMALL | {"learning_starts": 40, "batch_size": 16, "train_every": 4, "target_every": 20, "tau": 1}
 
 
+@pytest.mark.slow_except("PPO", "SAC")
 @pytest.mark.parametrize(
     "agent",
     [
@@ -116,6 +117,7 @@ def test_evaluation_uses_the_statistics_of_training_and_not_its_own():
     assert rljax.collect(0, policy, env.replace(unit=2.0), steps=3, explore=False).action.all()
 
 
+@pytest.mark.slow
 def test_reinforce_keeps_its_policy_still_until_its_episodes_end():
     agent, env = REINFORCE(**SMALL, **BOTH, unroll=1), InUnits(time_limit=3)
     counts = [

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import rljax
-from rljax.agents import A2C, PPO
+from rljax.agents import A2C, PPO, REINFORCE
 from rljax.spaces import Discrete
 from tests.toys import LINEAR, Echo, Settle, block_of, params_of, weights
 
@@ -82,15 +82,19 @@ def test_the_critic_learns_values_of_any_size(reward):
     assert_allclose(agent.values(run.state, jnp.arange(2)), [9 * reward, 10 * reward], rtol=0.02)
 
 
+@pytest.mark.slow
 def test_unchanged_weights_give_ratios_of_one():
     for env in ("Pendulum-v1", rljax.envs.Masked("Acrobot-v1", lambda obs: [obs[4] > 0, True, True])):
         run = rljax.train(0, PPO(learning_rate=0, num_envs=4, unroll=16), env, 128)
         assert_allclose(run.metrics["approx_kl"], 0, atol=1e-9)
 
 
-def test_the_log_probability_is_that_of_the_unclipped_action():
-    run = rljax.train(0, PPO(learning_rate=0, num_envs=8, unroll=1, network=LINEAR), Echo(), 8)
-    policy = run.policy.replace(state=jax.tree.map(jnp.zeros_like, run.policy.state))
+@pytest.mark.parametrize("kind", [PPO, A2C, REINFORCE])
+def test_the_log_probability_is_that_of_the_unclipped_action(kind):
+    agent, spec = kind(network=LINEAR), Echo(time_limit=1).spec
+    shapes = jax.eval_shape(lambda: agent.for_acting(agent.init(KEY, spec)))
+    state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    policy = rljax.Policy(agent, state, rljax.Clock.at(0), spec)
     block = rljax.collect(0, policy, Echo(), steps=200)
     drawn = np.asarray(block.action[..., 0])
     assert np.abs(drawn).max() > 2

@@ -13,6 +13,8 @@ KEY = jax.random.key(0)
 TINY = {"network": MLP((4,), jnp.tanh), "memory_size": 3, "num_envs": 4, "unroll": 5, "learning_rate": 0}
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     "agent",
     [PPO(minibatches=4, unroll=32, learning_rate=3e-3), PQN(learning_rate=3e-3)],
@@ -37,6 +39,7 @@ def with_random_weights(agent, env):
     return state.replace(params=scrambled(state.params, 0))
 
 
+@pytest.mark.slow_except("3")
 @pytest.mark.parametrize("limit", [3, 500])
 def test_unchanged_weights_give_ratios_of_one_across_blocks_and_episodes(limit):
     agent = PPO(**TINY, minibatches=2, normalise_obs=True)
@@ -46,6 +49,7 @@ def test_unchanged_weights_give_ratios_of_one_across_blocks_and_episodes(limit):
     assert_allclose(run.metrics["approx_kl"], 0, atol=1e-9)
 
 
+@pytest.mark.slow_except("PQN-3", "A2C-None")
 @pytest.mark.parametrize("time_limit", [3, None])
 @pytest.mark.parametrize(
     "agent",

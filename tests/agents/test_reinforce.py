@@ -61,6 +61,8 @@ def mean_gradient(agent, env, state, steps, seeds):
     return -weights(total["actor"]).sum(0) / updates.sum(), updates.sum() * agent.num_envs
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_the_mean_gradient_is_exact_when_episodes_span_blocks(estimator):
     nudges = 1e-6 * np.eye(4).reshape(4, 2, 2)
@@ -82,6 +84,8 @@ def test_the_mean_gradient_is_exact_when_episodes_span_blocks(estimator):
     assert (np.abs(gradient - exact) < 4 * np.array([[1.9], [0.74]]) / np.sqrt(episodes)).all()
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("unroll", [1, 7])
 def test_short_episodes_are_not_preferred(estimator, unroll):
@@ -94,6 +98,7 @@ def test_short_episodes_are_not_preferred(estimator, unroll):
     assert_allclose(gradient, [[-2, 2]], atol=4 * 50 / np.sqrt(episodes))
 
 
+@pytest.mark.slow_except("True-2-*", "False-6-baseline")
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("unroll", [1, 2, 6])
 @pytest.mark.parametrize("timed_out", [False, True])
@@ -135,6 +140,8 @@ def test_one_episode_gives_its_textbook_update_however_it_is_cut(estimator, unro
         assert_allclose(moved, 0.1 * np.bincount(cells[:3], errors), atol=1e-6)
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_it_finds_the_stochastic_optimum_of_the_short_corridor(estimator):
     agent = REINFORCE(
@@ -147,6 +154,7 @@ def test_it_finds_the_stochastic_optimum_of_the_short_corridor(estimator):
     assert_allclose(right, 2 - np.sqrt(2), atol=0.05)
 
 
+@pytest.mark.slow_except("baseline")
 @pytest.mark.parametrize("estimator", ["reward_to_go", "baseline"])
 def test_a_baseline_does_not_bias_the_gradient(estimator):
     agent = REINFORCE(estimator=estimator, num_envs=100, unroll=1, network=LINEAR, optimizer=recording)

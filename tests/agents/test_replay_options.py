@@ -135,6 +135,7 @@ def test_importance_weights_undo_the_bias_of_priorities():
         assert_allclose(head(run.state.params), value, atol=0.2)
 
 
+@pytest.mark.slow
 def test_all_the_options_together_find_the_true_values():
     agent = DQN(
         network=LINEAR, gamma=0.9, learning_rate=Linear(0.1, 0, 20_000), learning_starts=0, target_every=40,

@@ -119,6 +119,7 @@ def test_one_td3_update_follows_its_two_losses_written_out_in_numpy():
     assert leaves_equal(between.params["actor"], state.params["actor"])
 
 
+@pytest.mark.slow_except("agent1-*")
 @pytest.mark.parametrize(
     ("agent", "moves"), [(SAC(), 80), (TD3(policy_delay=4), 20), (TD3(target_every=5), 48)]
 )
@@ -137,6 +138,7 @@ def test_updates_and_target_moves_follow_their_periods(agent, moves):
         assert optax.tree.get(run.state.opt_state["actor"], "count") == 80 // agent.policy_delay
 
 
+@pytest.mark.slow_except("TD3")
 @pytest.mark.parametrize("agent", [SAC(temperature=1e-6, learn_temperature=False), TD3()], ids=["SAC", "TD3"])
 def test_a_time_out_bootstraps_from_the_observation_before_the_reset(agent):
     agent = agent.replace(
@@ -159,6 +161,7 @@ class Aim(Task):
         return 0, -(((action[:, 0] - jnp.array([8, 0])) / jnp.array([5, 200])) ** 2).sum(), True
 
 
+@pytest.mark.slow
 @both
 def test_it_finds_the_best_action_in_a_box_of_any_size_and_shape(kind):
     agent = kind(network=MLP((32,), jnp.tanh), learning_rate=Linear(0.01, 0, 12_000), batch_size=32)

@@ -193,6 +193,13 @@ def test_the_gradient_and_exp3_updates(logged):
         assert_chances(policy, state, chances)
 
 
+def test_large_preferences_do_not_overflow():
+    policy = GradientBandit()
+    state = policy.init(2)
+    state = state.replace(model=(np.float32([1000, 1002]), state.model[1]))
+    np.testing.assert_allclose(policy.probabilities(state), [0.1192, 0.8808], atol=1e-4)
+
+
 def test_exp3_still_learns_when_its_preferences_are_large():
     policy, fresh = Exp3(0.3), Exp3().init(3)
     old = fresh.replace(model=fresh.model.add(1e8))
@@ -223,6 +230,7 @@ def ridge_regression(x, rewards, ridge):
     return inverse @ x.T @ rewards, inverse
 
 
+@pytest.mark.slow_except("False-shape0", "True-*")
 @pytest.mark.parametrize(
     ("shared", "shape"), [(False, (4,)), (False, (2, 4)), (True, (2, 4)), (False, (19,))]
 )

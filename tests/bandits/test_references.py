@@ -6,6 +6,7 @@ import pytest
 from rljax import bandits
 from rljax.bandits import KLUCB, UCB1, EpsilonGreedy, GradientBandit, Greedy, Thompson, simulate
 
+pytestmark = [pytest.mark.slow, pytest.mark.optimised]
 RUNS = 4000
 
 

@@ -57,6 +57,7 @@ SHAPES = [
 ]  # fmt: skip
 
 
+@pytest.mark.slow_except("shapes1")
 @pytest.mark.parametrize("shapes", [SHAPES, [pair for pair in SHAPES if min(pair) >= 1] * 2 + [(3, 9)] * 3])
 def test_beta_draws_for_small_and_large_shapes(shapes):
     a, b = np.float32(shapes).T[..., None] * np.ones(DRAWS, np.float32)

@@ -182,6 +182,7 @@ def test_a_subclass_and_a_plain_object_are_played_as_written():
     np.testing.assert_array_equal(simulate(0, policy, problem, 9, runs=1).pulls, [[0, 9]])
 
 
+@pytest.mark.slow_except("UCB1*")
 @pytest.mark.parametrize("policy", [UCB1(), Thompson()], ids=str)
 def test_a_run_is_the_same_however_runs_are_placed(policy, monkeypatch):
     problem = Bernoulli(np.linspace(0.1, 0.9, 19))
@@ -193,6 +194,7 @@ def test_a_run_is_the_same_however_runs_are_placed(policy, monkeypatch):
     assert (simulate(4, policy, problem, 80, runs=5, reports=2).pulls != curves.pulls[:5]).any()
 
 
+@pytest.mark.slow
 def test_other_platforms_compile_no_hints_and_get_the_same_runs(monkeypatch):
     curves = simulate(0, Exp3(), ARMS, steps=50, runs=9000)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
@@ -231,6 +233,8 @@ def test_64_bit_mode_changes_nothing():
     assert_same(jax.tree.map(lambda x: x[0], wide), study(0.5))
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_the_loop_is_one_kernel_whose_size_and_memory_ignore_the_budget():
     def compiled(steps, runs):
         return jax.jit(lambda key: simulate(key, UCB1(), ARMS, steps, runs, reports=10)).lower(0).compile()
@@ -241,12 +245,15 @@ def test_the_loop_is_one_kernel_whose_size_and_memory_ignore_the_budget():
     assert "xla_cpu_small_call" in large.as_text()
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_sums_do_not_stall_in_a_long_run():
     steps = 2**24 + 2**20
     curves = simulate(0, script(0), Gaussian([1, 1.125], 0), steps, runs=1, reports=1)
     assert (curves.reward[0], curves.regret[0], curves.pulls[0, 0]) == (1, steps / 8, steps)
 
 
+@pytest.mark.slow_except("17-*")
 @pytest.mark.parametrize(("arms", "steps", "runs"), [(1, 1, 1), (1, 5, 70), (17, 1, 70)])
 def test_the_smallest_studies(arms, steps, runs):
     curves = simulate(0, KLUCB(), Bernoulli([1] * arms), steps, runs)

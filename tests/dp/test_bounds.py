@@ -21,6 +21,7 @@ def attempt(solver, *arguments, **keywords):
         return refusal.solution
 
 
+@pytest.mark.slow_except("sparse-True-float32")
 @both_precisions
 @pytest.mark.parametrize(("form", "ends"), [("dense", False), ("sparse", True)])
 def test_discounted_errors_stay_within_the_bound(dtype, form, ends):
@@ -39,6 +40,7 @@ def test_discounted_errors_stay_within_the_bound(dtype, form, ends):
                 assert finished.error_bound <= 1e-8 * max(1, abs(arrays.rewards).max() / (1 - gamma))
 
 
+@pytest.mark.slow
 @both_precisions
 def test_undiscounted_answers_are_proven_or_refused(dtype):
     rng, outcomes = np.random.default_rng(1), []
@@ -59,6 +61,7 @@ def test_undiscounted_answers_are_proven_or_refused(dtype):
     assert outcomes.count((True, False)) < 0.1 * outcomes.count((True, True))
 
 
+@pytest.mark.slow
 def test_ragged_models_and_stochastic_policies():
     rng = np.random.default_rng(2)
     for kind, gamma in [("mixing", 0.95), ("masked", 0.9), ("free loops", 1)]:
@@ -76,6 +79,7 @@ def test_ragged_models_and_stochastic_policies():
             assert oracle.error(dp.evaluate_policy(mdp, policy), oracle.policy_values(arrays, policy)) <= 1e-8
 
 
+@pytest.mark.slow_except("solve")
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_known_traps(solver):
     """Each is a way in which planners go silently wrong."""
@@ -100,6 +104,24 @@ def test_the_iteration_cap_does_not_pass_for_convergence():
         assert 300 < abs(solution.values[0] - 1000) <= solution.error_bound
 
 
+@pytest.mark.parametrize(
+    "solver",
+    [
+        lambda mdp: dp.modified_policy_iteration(mdp, sweeps=4, max_iterations=50),
+        lambda mdp: dp.soft_value_iteration(mdp, 1, max_iterations=250),
+        lambda mdp: dp.evaluate_policy(mdp, [0, 0], method="iterative", max_iterations=250),
+    ],
+    ids=["modified", "soft", "evaluation"],
+)
+def test_nor_does_the_cap_of_any_other_method_that_sweeps(solver):
+    with pytest.raises(dp.ConvergenceError, match=r"After \d+ iterations") as refusal:
+        solver(MDP.from_dense(np.eye(2)[:, None], [1, 0], 0.999))
+    solution = refusal.value.solution
+    assert not solution.converged
+    assert 300 < abs(solution.values[0] - 1000) <= solution.error_bound
+
+
+@pytest.mark.slow
 def test_rounding_does_not_keep_a_cycle_swinging():
     cycle = np.roll(np.eye(7), 1, 1)[:, None]
     rewards = np.random.default_rng(0).normal(size=7)
@@ -147,6 +169,7 @@ def test_float32_keeps_small_values_beside_large_ones():
         dp.evaluate_policy(mdp.with_gamma(1 - 1e-6), [0, 0])
 
 
+@pytest.mark.slow_except("5")
 @pytest.mark.parametrize("sweeps", [1, 2, 5])
 def test_modified_policy_iteration_takes_the_sweeps_asked_for(sweeps):
     mdp = MDP.from_dense(np.eye(2)[:, None], [0, 1], 0.99)

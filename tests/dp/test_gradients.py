@@ -53,6 +53,7 @@ OUTPUTS = {
 }
 
 
+@pytest.mark.slow_except("sparse-solve", "dense-soft policy")
 @pytest.mark.usefixtures("_float64")
 @pytest.mark.parametrize(
     ("form", "output"), [("dense", name) for name in OUTPUTS] + [("sparse", "solve"), ("rows", "solve")]
@@ -61,6 +62,7 @@ def test_gradients_in_transitions_rewards_and_gamma(form, output):
     assert_matches_differences(lambda *x: WEIGHTS @ OUTPUTS[output](model(form, *x)), LOGITS, REWARDS, 0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_float64")
 def test_gradients_without_discounting():
     assert_matches_differences(lambda *x: WEIGHTS @ dp.solve(model("dense", *x, 1)).values, LOGITS, REWARDS)
@@ -75,6 +77,7 @@ def test_gradients_of_the_gain_and_bias():
     assert_matches_differences(outcome, LOGITS, REWARDS)
 
 
+@pytest.mark.slow_except("occupancy")
 @pytest.mark.usefixtures("_float64")
 @pytest.mark.parametrize(
     "measure", [lambda mdp, policy: dp.evaluate_policy(mdp, policy, 1e-12), dp.occupancy]
@@ -87,6 +90,7 @@ def test_gradients_in_a_policy(measure):
     assert_matches_differences(outcome, POLICY, LOGITS, 0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_float64")
 @pytest.mark.parametrize(
     "mdp", [problems.slippery_grid(50), problems.gridworld([".." * 200 + "G"], slip=0.5)]
@@ -109,6 +113,8 @@ def test_derivatives_in_closed_form():
     assert jax.hessian(value, 1)(1.0, 0.5) == pytest.approx(32)
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_a_gradient_does_not_store_the_iterations():
     mdp = problems.random_mdp(3000, dtype=np.float32)
 
@@ -177,6 +183,7 @@ def _solve_one_state(successors, chances, reward, gamma, allowed):
     return dp.solve(MDP.from_sparse(*arrays, gamma, allowed=allowed[None, None]))
 
 
+@pytest.mark.slow
 def test_a_malformed_traced_model_stays_spoilt():
     def outputs(transitions, temperature):
         mdp = MDP.from_dense(transitions, [0, 1.0], 0.9)

@@ -61,11 +61,31 @@ def test_precision_follows_the_float_arrays():
     assert isinstance(dp.solve(MDP.from_dense(single, REWARDS, 0.9)).values, jax.Array)
 
 
+@pytest.mark.slow
 def test_rounded_rows_are_taken_to_sum_to_one():
     tenths = MDP.from_dense(np.full((10, 1, 10), 0.1, "f"), np.ones(10), 0.999)
     thirds = MDP.from_dense(np.full((3, 1, 3), 0.333333), np.ones(3), 0.999)
     for mdp in (tenths, thirds):
         np.testing.assert_allclose(dp.solve(mdp).values, 1000, atol=1e-7)
+
+
+def of_one_row(form, row):
+    """A model in which every state has one action, with these chances of leading to each."""
+    n, chances = len(row), np.tile(row, (len(row), 1))
+    state, successor = np.indices((n, n))
+    if form == "sparse":
+        return MDP.from_sparse(successor[:, None], chances[:, None], 1, 0.9)
+    if form == "rows":
+        return MDP.from_rows(state.ravel(), 0, successor.ravel(), chances.ravel(), 1, gamma=0.9)
+    return MDP.from_scipy(sparse.csr_array(chances), 1, 0.9)
+
+
+@pytest.mark.parametrize("form", ["sparse", "rows", "matrix"])
+def test_every_form_takes_rounded_rows_and_refuses_wrong_ones(form):
+    np.testing.assert_allclose(of_one_row(form, np.full(10, 0.1, "f")).to_rows().probability, 0.1, rtol=1e-6)
+    for row in ([0.5, 0.4], [1.5, -0.5], [np.nan, 1], [0.0, 0]):
+        with pytest.raises(ValueError, match="of state 0, action 0"):
+            of_one_row(form, row)
 
 
 def test_the_model_does_not_change_with_its_arrays():
@@ -194,6 +214,8 @@ def size(mdp):
     return sum(leaf.nbytes for leaf in jax.tree.leaves(mdp))
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_a_sparse_model_is_never_made_dense():
     tracemalloc.start()
     mdp = problems.random_mdp(10**5, 4, 3, dtype=np.float32)
@@ -214,6 +236,7 @@ def test_one_wide_state_does_not_inflate_the_rest():
     np.testing.assert_allclose(dp.solve(mdp).values[:2], [2 / 3, 4 / 3], atol=1e-8)
 
 
+@pytest.mark.slow_except("3", "9")
 @pytest.mark.parametrize("band", [1, 3, 9])
 def test_long_models_against_scipy(band):
     """Narrow ones are eliminated, and the rest go to GMRES."""

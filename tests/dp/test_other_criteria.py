@@ -69,6 +69,7 @@ def test_a_policy_over_a_finite_horizon():
     np.testing.assert_allclose(dp.evaluate_policy(ARRAYS.model(), POLICY, horizon=4), values)
 
 
+@pytest.mark.slow_except("0.9-rows")
 @every_form
 @pytest.mark.parametrize("gamma", [0.9, 1])
 def test_soft_value_iteration(form, gamma):
@@ -80,6 +81,7 @@ def test_soft_value_iteration(form, gamma):
     np.testing.assert_allclose(solution.policy, softmax(look_ahead(values, gamma) / 0.5, 1), atol=1e-7)
 
 
+@pytest.mark.slow
 def test_soft_values_at_the_extremes():
     twins = MDP.from_dense([[[1], [1]]], [[1000, 1000]], 0.5)
     for temperature in (1e-9, 1, 1e6):
@@ -91,6 +93,7 @@ def test_soft_values_at_the_extremes():
         dp.soft_value_iteration(problems.gridworld_4x4(), 2)
 
 
+@pytest.mark.slow_except("rows")
 @every_form
 def test_the_gain_is_the_best_of_all_policies(form):
     """An episode that ends starts again, so every policy has one recurrent class."""
@@ -113,6 +116,13 @@ def test_the_gain_is_the_best_of_all_policies(form):
 def test_the_gain_of_a_periodic_model():
     solution = dp.relative_value_iteration(MDP.from_dense([[[0, 1]], [[1, 0]]], [0, 2], 0.5))
     np.testing.assert_allclose([solution.gain, *solution.bias], [1, 0, 1], atol=1e-8)
+
+
+def test_the_iteration_cap_does_not_pass_for_a_gain():
+    sticky = MDP.from_dense([[[0.999, 0.001]], [[0.001, 0.999]]], [0, 2], 0.5)
+    with pytest.raises(dp.ConvergenceError, match="After 5 iterations") as refusal:
+        dp.relative_value_iteration(sticky, max_iterations=5)
+    assert abs(refusal.value.solution.gain - 1) <= refusal.value.solution.error_bound > 0.9
 
 
 def test_gains_that_differ_are_refused_at_once():

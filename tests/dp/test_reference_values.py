@@ -62,6 +62,7 @@ def test_gridworlds(solver):
     assert_close(certified(solver, problems.gridworld_4x4()).values, np.ravel(OPTIMAL_4X4))
 
 
+@pytest.mark.slow_except("fastest")
 @every_evaluation
 def test_gridworlds_under_the_random_policy(method):
     for mdp, expected in [(problems.gridworld_5x5(), RANDOM_5X5), (problems.gridworld_4x4(), RANDOM_4X4)]:
@@ -69,6 +70,7 @@ def test_gridworlds_under_the_random_policy(method):
         assert_close(dp.evaluate_policy(mdp, uniform, method=method), np.ravel(expected))
 
 
+@pytest.mark.slow_except("solve")
 @every_solver
 def test_car_rental(solver):
     solution = certified(solver, problems.car_rental())
@@ -85,6 +87,7 @@ def test_car_rental_changes_its_policy_four_times_from_never_moving():
     assert (policies[-1] == solution.policy).all()
 
 
+@pytest.mark.slow_except("solve")
 @every_solver
 def test_gambler(solver):
     solution = certified(solver, problems.gambler())
@@ -96,6 +99,7 @@ def test_gambler(solver):
         assert solution.policy[capital] == stakes[0]
 
 
+@pytest.mark.slow_except("solve")
 @every_solver
 def test_forest_and_growth(solver):
     forest, growth = certified(solver, problems.forest()), certified(solver, problems.simple_growth())
@@ -105,6 +109,7 @@ def test_forest_and_growth(solver):
     assert growth.policy.tolist() == [0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 3, 4, 5, 5, 5, 5]
 
 
+@pytest.mark.slow_except("FrozenLake-v1-*", "CliffWalking-v1-0.9-*-solve")
 @every_solver
 @pytest.mark.parametrize(
     ("name", "gamma", "expected"),
@@ -128,6 +133,7 @@ def test_toy_text(solver, name, gamma, expected):
     assert_close(earned_by(solution.policy, env, gamma), solution.values)
 
 
+@pytest.mark.slow_except("solve", "value_iteration")
 @every_solver
 def test_float32_covers_its_stall_and_claims_no_more(solver):
     # Termination, however unlikely, rules out the shortcut that a single state would allow.
@@ -141,6 +147,7 @@ def test_float32_covers_its_stall_and_claims_no_more(solver):
             solver(mdp, 1e-8)
 
 
+@pytest.mark.slow
 def test_float32_defaults_are_as_accurate_as_float32_allows():
     rows = problems.car_rental().to_rows()
     mdp = MDP.from_rows(*rows[:3], rows.probability.astype("f"), rows.reward.astype("f"), gamma=0.9)

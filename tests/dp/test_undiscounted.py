@@ -69,6 +69,7 @@ def test_a_cheap_loop_does_not_delay_a_dear_end(solver):
     assert solution.iterations < 10
 
 
+@pytest.mark.slow
 def test_policy_iteration_mends_a_first_policy_that_never_ends():
     solution = dp.policy_iteration(problems.gridworld_4x4(), initial_policy=[0] * 16)
     np.testing.assert_allclose(solution.values[:4], [0, -1, -2, -3], atol=1e-12)
@@ -82,6 +83,7 @@ def test_evaluating_a_policy_that_never_ends():
     assert np.isnan(jax.jit(dp.evaluate_policy)(mdp, np.zeros(4, int))).all()
 
 
+@pytest.mark.slow
 def test_the_likeliest_step_forward_may_take_for_ever_to_arrive():
     """Action 0 advances more often, but falls back to the start: it needs about 10^13 steps."""
     state = np.arange(300)
@@ -91,6 +93,7 @@ def test_the_likeliest_step_forward_may_take_for_ever_to_arrive():
     assert solution.values[-100] == pytest.approx(-200, abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("absorbing", [False, True])
 def test_a_long_random_walk_is_solved_outright(absorbing):
     """From i of n, a fair walk lasts i (n - i) steps."""
@@ -105,6 +108,7 @@ def test_a_long_random_walk_is_solved_outright(absorbing):
     assert solution.iterations < 20
 
 
+@pytest.mark.slow
 def test_a_larger_frozen_lake():
     lake = problems.gridworld(
         generate_random_map(16, p=0.9, seed=3),
@@ -139,6 +143,7 @@ def test_a_traced_gamma_of_one_proves_nothing():
     np.testing.assert_allclose(both.values[:, 3], [-1.75, -3], rtol=1e-6)
 
 
+@pytest.mark.slow
 @every_solver
 def test_values_that_are_all_zero_can_be_proven(solver):
     rows = [

@@ -11,6 +11,7 @@ from rljax.envs import from_mdp
 COIN = MDP.from_dense([[[0.25, 0.75]]] * 2, [[[4, 0]]] * 2, 0.9, start=[0.2, 0.8])
 
 
+@pytest.mark.slow_except("masked")
 @pytest.mark.parametrize("mdp", [problems.gambler(), problems.forest()], ids=["masked", "endless"])
 def test_it_follows_the_protocol(mdp):
     env = from_mdp(mdp, time_limit=20)
@@ -36,6 +37,7 @@ def test_a_wide_state_is_sampled_in_proportion():
     assert stats.chisquare(np.bincount(np.ravel(block.next_obs))[1:], 100_000 * chances).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_a_planners_policy_earns_its_exact_score():
     mdp = MDP.from_gymnasium("FrozenLake-v1", 1)
     for solution in (dp.solve(mdp), dp.soft_value_iteration(mdp.with_gamma(0.99), 0.002)):
@@ -55,6 +57,7 @@ def test_an_agent_learns_the_model_and_is_scored_exactly():
         dp.evaluate_policy(problems.forest(), run)
 
 
+@pytest.mark.slow
 def test_a_policy_gradient_agent_is_scored_within_the_masks():
     mdp = problems.gambler(10)
     run = rljax.train(0, rljax.agents.PPO(num_envs=4, unroll=16), mdp, steps=64)

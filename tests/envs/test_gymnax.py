@@ -19,6 +19,7 @@ def push_left(key, obs):
     return 0
 
 
+@pytest.mark.slow_except("CartPole-v1", "Blackjack", "Breakout-MinAtar", "PixelPendulum")
 @pytest.mark.parametrize(
     "name", [name for name in rljax.envs.names() if "MNIST" not in name]
 )  # That downloads.
@@ -151,6 +152,7 @@ def test_termination_at_the_time_limit_stands_where_is_terminated_says_so():
         assert (block.terminated[-1].item(), block.truncated[-1].item()) == (True, True)
 
 
+@pytest.mark.slow
 def test_whole_vmapped_params_give_the_run_that_they_give_alone():
     pendulum, params = gymnax.make("Pendulum-v1")
 

@@ -1,17 +1,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 
 import rljax
 from rljax.envs import InvertedPendulum, Masked, PixelPendulum
 from tests.toys import Echo
-
-
-@pytest.mark.parametrize("env", ["InvertedPendulum", "PixelPendulum", "Baird", "BoyanChain", "ChainWalk"])
-def test_the_contract(env):
-    rljax.testing.check_env(env)
 
 
 def test_noiseless_steps():

@@ -37,6 +37,7 @@ def test_masks_follow_the_observation_before_and_after_a_reset():
     assert block.next_allowed[:, 0].tolist() == [[True, True], [False, True], [True, True]]
 
 
+@pytest.mark.slow_except("env2")
 @pytest.mark.parametrize("env", [Cards(), Echo(), Masked("CartPole-v1", lambda obs: [obs[0] < 0, True])])
 def test_tasks_and_wrappers_keep_the_contract(env):
     rljax.testing.check_env(env)

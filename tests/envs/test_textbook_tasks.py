@@ -8,11 +8,7 @@ from rljax import envs
 from rljax.spaces import Discrete
 
 
-@pytest.mark.parametrize("name", ["Blackjack", "MaximisationBias"])
-def test_a_task_follows_the_protocol(name):
-    rljax.testing.check_env(envs.make(name))
-
-
+@pytest.mark.slow
 def test_blackjack_plays_as_gymnasiums_does():
     theirs, returns = gymnasium.make("Blackjack-v1", sab=True).unwrapped, []
     theirs.reset(seed=0)
@@ -29,6 +25,7 @@ def test_blackjack_plays_as_gymnasiums_does():
         )
 
 
+@pytest.mark.slow_except("Taxi*")
 @pytest.mark.parametrize(("name", "limit"), [("Taxi-v4", 200), ("CliffWalkingSlippery-v1", None)])
 def test_toy_text_moves_as_its_table_says(name, limit):
     env, inner = envs.make(name), gymnasium.make(name).unwrapped

@@ -23,6 +23,7 @@ def sweep(agent=SMALL, env="CartPole-v1", **changes):
     return rljax.sweep(agent, env, **{"seeds": 2, "steps": 1200, "reports": 4, "progress": False} | changes)
 
 
+@pytest.mark.slow
 def test_a_swept_value_gives_the_run_of_that_value_alone():
     results = sweep(grid={"learning_rate": [1e-4, 1e-2], "env.length": [0.25, 1]})
     assert results.settings == [
@@ -55,6 +56,7 @@ def test_static_settings_are_grouped_and_come_back_in_order(compilations):
     assert results.scores[:, 0].tolist() == [2, 7, 6, 21, 10, 35]
 
 
+@pytest.mark.slow
 def test_many_programs_are_compiled_a_few_at_a_time(monkeypatch):
     monkeypatch.setattr(planning, "_PROGRAMS_AT_ONCE", 2)
     results = sweep(Spy(), Loop(), grid={"env.time_limit": [1, 2, 3]})

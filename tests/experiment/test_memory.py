@@ -67,6 +67,8 @@ def test_seeds_run_in_as_many_waves_as_fit(most_alive, callback):
     assert results.scores.tolist() == [[2] * 12]
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_work_space_counts_too(most_alive):
     sweep(Sprawler(), seeds=64, memory=36 * MB)
     assert 1 <= most_alive() <= 9
@@ -99,6 +101,7 @@ def test_results_that_cannot_fit_are_refused(compilations):
     assert compilations() == 0
 
 
+@pytest.mark.slow
 def test_metrics_take_memory_by_the_report_and_not_by_the_step():
     def peak(steps):
         tracemalloc.start()
@@ -112,6 +115,7 @@ def test_metrics_take_memory_by_the_report_and_not_by_the_step():
     assert peak(40_000) < 1.2 * peak(800)
 
 
+@pytest.mark.slow
 def test_repeated_sweeps_leave_nothing_behind():
     sweep(Hoarder(), seeds=2)
     before = placement.bytes_in(jax.live_arrays())

@@ -17,7 +17,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import rljax
 from tests.experiment import child
 
-pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="The children run on CPU.")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.optimised,
+    pytest.mark.skipif(jax.default_backend() != "cpu", reason="The children run on CPU."),
+]
 
 
 @pytest.fixture(scope="module")

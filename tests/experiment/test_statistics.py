@@ -68,6 +68,7 @@ def test_a_failed_run_loses_and_a_few_wins_prove_little():
     assert_allclose(probability_of_improvement([[2]], [[1]]), [1, wilson.low, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "least"), [(5, 0.85), (10, 0.89), (50, 0.9)])
 def test_the_intervals_cover_the_truth_about_as_often_as_they_claim(n, least):
     random, trials = np.random.default_rng(n), 300

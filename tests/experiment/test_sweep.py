@@ -33,6 +33,7 @@ def test_seeds_are_kept_apart(results):
     assert results.report_steps.tolist() == list(range(120, 1201, 120))
 
 
+@pytest.mark.slow_except("seeds1")
 @pytest.mark.parametrize("seeds", [[2], [5, 2, 9, 0, 7, 8, 3, 4, 11]])
 def test_a_seed_is_the_same_run_alone_and_in_any_sweep(results, seeds):
     alone, obs = rljax.train(2, SMALL, "CartPole-v1", 1205, reports=10), jnp.eye(4)
@@ -48,6 +49,7 @@ def test_a_seed_is_the_same_run_alone_and_in_any_sweep(results, seeds):
         assert swept.scores[0, index] == results.scores[0, 2]
 
 
+@pytest.mark.slow
 def test_a_second_call_compiles_nothing(compilations):
     first = sweep(SMALL.replace(batch_size=4))
     assert compilations()

@@ -34,6 +34,7 @@ class Gauge(Script):
         return 200 - state, 0, False
 
 
+@pytest.mark.slow
 def test_an_exported_policy_keeps_its_normaliser_and_runs_without_rljax(tmp_path):
     agent = DQN(network=LINEAR, normalise_obs=True, learning_starts=1e6)
     run = rljax.train(0, agent, Gauge(jnp.zeros(1)), 1000)
@@ -93,6 +94,7 @@ def test_continuous_actions_stay_within_their_bounds():
     assert (actions.shape, actions.min(), actions.max()) == ((100, 1), -1, 1)
 
 
+@pytest.mark.slow_except("env0*")
 @pytest.mark.parametrize(
     ("env", "obs"),
     [
@@ -134,6 +136,7 @@ def test_an_animation_shows_one_episode_through_the_tasks_own_render(tmp_path):
     assert animation._repr_html_().startswith('<img src="data:image/gif;base64,R0lG')
 
 
+@pytest.mark.slow_except("CartPole-v1", "Breakout*", "FourRooms*")
 @pytest.mark.parametrize(
     "env", ["CartPole-v1", "Acrobot-v1", "Pendulum-v1", "Breakout-MinAtar", "FourRooms-misc", "grid"]
 )

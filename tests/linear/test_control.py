@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 import rljax
 from rljax import dp, linear
 from rljax.linear import pairs
+from tests.toys import block_of
 
 RNG = np.random.default_rng(0)
 N = 300
@@ -50,6 +51,7 @@ def test_a_policy_may_be_a_function_or_greedy_for_some_weights():
         assert_allclose(linear.lstdq(*LOG, policy=policy, gamma=0.9), expected, rtol=1e-10)
 
 
+@pytest.mark.slow_except("20-*")
 @pytest.mark.parametrize(
     ("states", "right", "first", "best", "iterations"),
     [
@@ -105,6 +107,8 @@ def test_a_policy_without_values_need_not_stop_the_iteration():
     assert_allclose(result.weights, [[0], [1]], atol=1e-9)
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_lspi_balances_the_pendulum_under_vmap():
     env, basis = rljax.envs.InvertedPendulum(), linear.bases.pendulum()
     logs = jax.vmap(lambda seed: rljax.collect(seed, "random", env, steps=8600))(np.arange(20))
@@ -144,3 +148,34 @@ def test_bad_input_is_refused_with_its_row(changes, message):
     given = dict(zip(("features", "actions", "rewards", "next_features", "terminated"), LOG, strict=True))
     with pytest.raises(ValueError, match=message):
         linear.lspi(**given | changes, gamma=0.9)
+
+
+def test_a_block_bootstraps_at_a_time_out_but_not_where_it_also_terminates():
+    """A -> B pays 0, and B -> B pays 1 and times out. State 2 pays 1, and both ends at once."""
+    steps = {"obs": [0, 1, 2], "next_obs": [1, 1, 1], "reward": [0, 1, 1], "first": [1, 0, 1]}
+    block = block_of(**steps, truncated=[0, 1, 1], terminated=[0, 0, 1])
+    settings = {"basis": linear.OneHot(3), "gamma": 0.9}
+    for values in (
+        linear.lspi(block, **settings).weights[0],
+        linear.lstd(block, **settings),
+        linear.brm(block, **settings),
+        linear.sampled_linear_model(block, basis=linear.OneHot(3)).weights(gamma=0.9),
+        dp.solve(dp.estimate(block, gamma=0.9)).values,
+    ):
+        assert_allclose(values, [9, 10, 1], rtol=1e-5)
+
+
+def weights_by(solver, here, rewards, there, terminated):
+    if solver is linear.lspi:
+        return linear.lspi(here, [0, 0], rewards, there, terminated, gamma=0.9).weights[0]
+    return solver(here, rewards, there, terminated, gamma=0.9)
+
+
+@pytest.mark.parametrize("solver", [linear.lspi, linear.brm])
+def test_an_end_states_features_and_a_singular_system_do_no_harm(solver):
+    for end in ([5, 7], [np.nan, np.inf]):
+        there = np.float64([[0, 1], end])
+        assert_allclose(weights_by(solver, np.eye(2), [0, 1], there, [False, True]), [0.9, 1])
+    for features, expected in [([1.0, 1.0], [5, 5]), ([1.0, 0.0], [10, 0])]:
+        twice = np.array([features] * 2)
+        assert_allclose(weights_by(solver, twice, [1, 1], twice, [False, False]), expected, atol=1e-8)

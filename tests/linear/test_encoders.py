@@ -79,6 +79,8 @@ def test_policy_iteration_with_an_encoder_that_is_just_wide_enough():
     assert_allclose(result.weights.T, dp.solve(mdp).action_values, atol=1e-6)
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_encoded_features_balance_the_pendulum_from_pixels():
     env = rljax.envs.PixelPendulum(height=4, time_limit=500)
     log = rljax.collect(0, "random", env, steps=6000, num_envs=10)

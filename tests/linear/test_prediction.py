@@ -133,6 +133,8 @@ def test_a_basis_gives_what_its_matrix_does_and_tiles_stay_sparse():
     assert_allclose(here @ weights, here @ by_the_book(here, REWARDS, there, TERMINATED), atol=1e-8)
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_the_whole_feature_matrix_is_never_held():
     def solve(obs, rewards):
         return linear.lstd(obs, rewards, obs, gamma=0.9, basis=linear.Fourier(499, low=0, high=1))

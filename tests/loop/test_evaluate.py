@@ -28,6 +28,17 @@ def test_short_episodes_are_not_favoured(episodes):
     assert_allclose(played.returns.mean(), 50.5, atol=4 * 49.5 / np.sqrt(4000))
 
 
+def test_every_spelling_of_a_key_gives_the_same_episodes_and_another_key_others():
+    def played(key):
+        lengths = rljax.evaluate(key, first_action, ShortOrLong(), episodes=32).lengths
+        return lengths.tolist(), rljax.collect(
+            key, first_action, ShortOrLong(), steps=32, num_envs=32
+        ).obs.tolist()
+
+    assert played(7) == played(jax.random.key(7)) == played(jax.random.PRNGKey(7))
+    assert all(ours != theirs for ours, theirs in zip(played(7), played(8), strict=True))
+
+
 def test_returns_are_undiscounted_sums():
     played = rljax.evaluate(0, first_action, Script(jnp.array([5, -3, 10])), episodes=2)
     assert (played.returns.tolist(), played.lengths.tolist()) == ([12, 12], [3, 3])

@@ -105,6 +105,7 @@ def test_looking_and_chunking_change_nothing():
     assert leaves_equal(plain.replace(metrics={}), chunked.replace(metrics={}))
 
 
+@pytest.mark.slow_except("agent0")
 @pytest.mark.parametrize(
     "agent", [SMALL, PPO(num_envs=2, unroll=5, minibatches=2), REINFORCE(num_envs=2, unroll=5)]
 )
@@ -128,6 +129,8 @@ def test_new_values_and_budgets_compile_nothing(compilations):
     assert compilations() == 0
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_neither_the_program_nor_its_memory_grows_with_the_budget():
     def size(steps):
         lowered = jax.jit(lambda seed: rljax.train(seed, SMALL, "CartPole-v1", steps, reports=100)).lower(0)
@@ -254,6 +257,7 @@ def test_a_cond_on_the_clock_survives_vmap():
     assert sorted(map(int, clocks)) == list(range(0, 256, 32))
 
 
+@pytest.mark.slow_except("vmap")
 @pytest.mark.parametrize("transform", [jax.vmap, lambda f: jax.jit(jax.vmap(f))])
 def test_runs_of_different_ages_resume_together_as_they_do_alone(transform):
     agent = SMALL.replace(train_every=30, network=LINEAR)

@@ -34,9 +34,13 @@ AGENT = DQN(
 )  # fmt: skip
 
 
+def half_a_run():
+    return rljax.train(0, AGENT, rljax.envs.make("CartPole-v1", gravity=7), 300, reports=3, by_episode=30)
+
+
 @pytest.fixture(scope="module")
 def run():
-    return rljax.train(0, AGENT, rljax.envs.make("CartPole-v1", gravity=7), 300, reports=3, by_episode=30)
+    return half_a_run()
 
 
 def rebuilt(value, *own):
@@ -46,7 +50,10 @@ def rebuilt(value, *own):
     return Pantry(describe.arrays, supply.own).rebuild(description, "agent")
 
 
-def test_half_a_run_and_a_new_process_make_the_whole_run(run, tmp_path):
+@pytest.mark.slow
+@pytest.mark.optimised
+def test_half_a_run_and_a_new_process_make_the_whole_run(tmp_path):
+    run = half_a_run()  # The fixture may have been compiled otherwise than the new process will compile.
     assert run.scoreboard.lengths.all()  # Every environment is in mid-episode.
     rljax.save(tmp_path / "half", run)
     program = "import rljax; rljax.save('whole', rljax.resume(rljax.load('half'), 300, reports=3))"

@@ -18,6 +18,7 @@ def named(agent):
     return type(agent).__name__
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent",
     [
@@ -32,6 +33,7 @@ def test_the_contract(agent):
     rljax.testing.check_agent(agent, SWING)
 
 
+@pytest.mark.slow_except("LinearSarsa", "TDC")
 @pytest.mark.parametrize("kind", [LinearSarsa, LinearQLearning, LinearTD, TDC])
 def test_a_time_out_bootstraps_from_the_state_reached_whatever_the_size_of_the_features(kind, compilations):
     def values(size, seed):
@@ -44,12 +46,15 @@ def test_a_time_out_bootstraps_from_the_state_reached_whatever_the_size_of_the_f
     assert compilations() == 0
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_tile_coded_sarsa_drives_up_the_mountain():
     agent = LinearSarsa(features=linear.Tiles(), lam=0.9, trace="replacing", gamma=1, epsilon=0)
     results = rljax.sweep(agent, "MountainCar-v0", seeds=16, steps=100_000, progress=False)
     assert np.median(results.scores) >= -120
 
 
+@pytest.mark.slow
 def test_a_setting_of_the_features_may_be_vmapped():
     def weights(width):
         agent = LinearTD(features=linear.RadialBasis(3, width=width, low=-1, high=1))
@@ -60,6 +65,8 @@ def test_a_setting_of_the_features_may_be_vmapped():
     assert abs(together[0] - together[1]).max() > 0.01
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     ("agent", "batched"),
     [

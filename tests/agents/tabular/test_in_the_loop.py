@@ -40,6 +40,7 @@ AGENTS = [
 every_agent = pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: type(agent).__name__)
 
 
+@pytest.mark.slow_except("Sarsa")
 @every_agent
 def test_the_contract(agent):
     rljax.testing.check_agent(agent, "RandomWalk")
@@ -53,6 +54,7 @@ def test_a_time_out_bootstraps_from_the_state_before_the_reset(agent):
     assert_allclose(agent.values(run.state, [0, 1]), [9, 10], atol=0.01)
 
 
+@pytest.mark.slow_except("DynaQ")
 @pytest.mark.parametrize(
     "agent",
     [
@@ -71,6 +73,7 @@ def test_control_finds_the_best_policy(agent):
     assert np.median(results.scores) == -4
 
 
+@pytest.mark.slow_except("n-step-q")
 @pytest.mark.parametrize("predict", ["v", "q"])
 @pytest.mark.parametrize(
     "agent",
@@ -100,6 +103,7 @@ def test_a_planners_solution_can_be_predicted():
     assert_allclose(agent.values(rljax.train(0, agent, mdp, 300).state, 18), 0.95**13, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_model_is_estimated_from_a_log():
     mdp = dp.problems.gambler(6)
     uniform = mdp.allowed / mdp.allowed.sum(1, keepdims=True)
@@ -150,6 +154,8 @@ def test_what_a_table_cannot_do_is_refused(agent, env, complaint):
         rljax.train(0, agent(), env, 1000)
 
 
+@pytest.mark.slow
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     "agent",
     [
@@ -187,6 +193,7 @@ def test_new_settings_compile_nothing(compilations):
     assert compilations() == 0
 
 
+@pytest.mark.slow
 def test_a_wide_sweep_scores_each_seed_as_a_narrow_one_does():
     """After so few steps, some greedy policies never end."""
     settings = {"steps": 3000, "eval_episodes": 2, "by_episode": 5, "progress": False}
@@ -203,6 +210,7 @@ def test_a_wide_sweep_scores_each_seed_as_a_narrow_one_does():
     assert_allclose(ax.lines[0].get_ydata(), wide.by_episode["episode_return"][0].mean(0), rtol=1e-5)
 
 
+@pytest.mark.slow_except("q-learning*")
 @pytest.mark.parametrize(
     "command",
     [
@@ -227,6 +235,7 @@ def test_tuple_observations_have_a_row_each():
     assert predictor.probabilities(fresh, [np.array([19, 20]), 2, 1]).tolist() == [[0, 1], [1, 0]]
 
 
+@pytest.mark.slow
 def test_settings_can_be_vmapped_in_64_bit_mode():
     def learnt(x):
         return rljax.train(0, Sarsa(lam=x, gamma=x), "RandomWalk", 200).state.table.values
@@ -235,6 +244,7 @@ def test_settings_can_be_vmapped_in_64_bit_mode():
         assert_allclose(jax.vmap(learnt)(jnp.array([0.5, 0.9]))[1], learnt(0.9), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_plan_with_unbounded_values_shows_in_the_metrics():
     def residual(gamma):
         run = rljax.train(0, CertaintyEquivalent(gamma=gamma), Loop(), 200, reports=1)

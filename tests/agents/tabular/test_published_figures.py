@@ -17,6 +17,8 @@ from rljax.agents import (
     TDPrediction,
 )
 
+pytestmark = [pytest.mark.slow, pytest.mark.optimised]
+
 
 def episodes(agent, env, seeds, steps, count, measure=None):
     """Every seed must finish all the episodes, or the slow ones would be missing from the mean."""

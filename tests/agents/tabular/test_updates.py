@@ -57,9 +57,10 @@ ABAB = {"obs": [0, 1, 0, 1], "reward": [1, 2, 3, 4], "terminated": [0, 0, 0, 1],
         ({"visits": "every", "learning_rate": 0.5}, [6, 4.25]),
     ],
 )
-def test_first_and_every_visit(settings, expected):
-    agent = MonteCarloPrediction(gamma=1, **settings)
-    state = feed(agent, start(agent), **{name: column[:3] for name, column in ABAB.items()})
+@pytest.mark.parametrize("kind", [MonteCarloPrediction, MonteCarloControl])
+def test_first_and_every_visit(kind, settings, expected):
+    agent = kind(gamma=1, **settings)
+    state = feed(agent, start(agent, actions=1), **{name: column[:3] for name, column in ABAB.items()})
     assert not table(state).any()
     assert_allclose(
         table(feed(agent, state, **{name: column[3:] for name, column in ABAB.items()}))[:2], expected
@@ -112,10 +113,11 @@ def test_a_trace_adds_up_to_the_lambda_return(ends, expected):
 
 
 @pytest.mark.parametrize(("end", "expected"), [("truncated", [4, 6]), ("terminated", [2, 2])])
-def test_a_window_shortens_at_the_end_of_an_episode(end, expected):
-    agent = TDPrediction(gamma=0.5, n_step=3, learning_rate=1)
+@pytest.mark.parametrize("kind", [TDPrediction, Sarsa, ExpectedSarsa])
+def test_a_window_shortens_at_the_end_of_an_episode(kind, end, expected):
+    agent = kind(gamma=0.5, n_step=3, learning_rate=1)
     state = feed(
-        agent, start(agent, values=[0, 0, 8, 0]), obs=[0, 1], next_obs=[1, 2], reward=[1, 2], **{end: [0, 1]}
+        agent, start(agent, 4, 1, [0, 0, 8, 0]), obs=[0, 1], next_obs=[1, 2], reward=[1, 2], **{end: [0, 1]}
     )
     assert_allclose(table(state)[:2], expected)
 
@@ -214,6 +216,7 @@ def test_exploration(settings, values, allowed, expected):
         DynaQ(gamma=0.9, learning_rate=1),
         TDPrediction(gamma=0.9, learning_rate=1, predict="q"),
         MonteCarloControl(gamma=0.9),
+        MonteCarloPrediction(gamma=0.9, predict="q"),
     ],
     ids=lambda agent: type(agent).__name__,
 )
@@ -223,6 +226,19 @@ def test_masks_reach_the_target(agent):
     assert_allclose(table(feed(agent, state, reward=[0], next_allowed=[[False, True]], **step))[0, 0], 0.9)
     dead_end = feed(agent, state, reward=[1], next_allowed=[[False, False]], terminated=[1], **step)
     assert table(dead_end)[0, 0] == 1
+
+
+def test_masks_reach_double_q_learnings_target_and_the_certainty_equivalents_plan():
+    step = {"reward": [0], "next_obs": [1], "allowed": [[True, True]], "next_allowed": [[False, True]]}
+    agent = DoubleQLearning(gamma=0.9, learning_rate=1)
+    state = feed(agent, start(agent, 2, values=[[0, 0]] * 2 + [[5, 1]] * 2, masked=True), **step)
+    assert_allclose(table(state)[:2, 0].sum(), 0.9)
+
+    agent = CertaintyEquivalent(gamma=0.9, plan_every=2, initial_value=5)  # The masked action is untried.
+    last = {"reward": [1], "next_obs": [0], "allowed": [[False, True]], "next_allowed": [[False, False]]}
+    steps = {name: step[name] + last[name] for name in step}
+    state = feed(agent, start(agent, 2, masked=True), obs=[0, 1], action=[0, 1], terminated=[0, 1], **steps)
+    assert_allclose(table(state)[0, 0], 0.9, rtol=1e-6)
 
 
 def test_double_q_learning_lets_one_table_choose_and_the_other_judge():
@@ -249,6 +265,34 @@ def test_step_sizes_and_repeats_in_one_block(settings, expected):
     agent = QLearning(initial_value=5, num_envs=2, **settings)
     state = agent.learn(start(agent), KEY, block_of(reward=[[1, 0]], terminated=[[1, 1]]), 0)[0]
     assert_allclose(table(state)[0], [expected, 5], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        Sarsa(decay=1),
+        ExpectedSarsa(decay=1),
+        TDPrediction(decay=1),
+        DynaQ(decay=1, planning_steps=0),
+        MonteCarloControl(),
+        MonteCarloPrediction(),
+        CertaintyEquivalent(plan_every=2),
+    ],
+    ids=lambda agent: type(agent).__name__,
+)
+def test_a_pair_that_comes_twice_in_one_block_counts_twice(agent):
+    agent = agent.replace(initial_value=5, num_envs=2)
+    block = block_of(reward=[[1, 0]], terminated=[[1, 1]], first=[[1, 1]])
+    assert_allclose(table(jax.jit(agent.learn)(start(agent, 1, 1), KEY, block, 0)[0]), 0.5, rtol=1e-6)
+
+
+def test_an_estimated_models_counts_and_rewards_do_not_stall():
+    agent = CertaintyEquivalent()
+    state = start(agent, 1, 1)
+    seen = Tally(np.float32([[[2**25, 0]]]), np.zeros((1, 1, 2), np.float32))
+    notes = state.notes.replace(counts=seen, rewards=Tally.full((1, 1), 2.0**24))
+    state = feed(agent, state.replace(notes=notes), reward=np.ones(2**20), terminated=np.ones(2**20))
+    assert_allclose(agent.model(state).rewards, [[17 / 33]], rtol=1e-6)
 
 
 def test_counts_and_averages_do_not_stall():
