@@ -1,5 +1,7 @@
 """A batch taken in pieces gives what it would whole."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 import rljax
 from rljax import dp, placement
+from rljax.experiment import groups, programs
 
 
 @pytest.fixture
@@ -52,3 +55,36 @@ def test_models_solved_in_pieces_have_their_own_values_and_gradients(tiny_cache,
     if mapped is jax.vmap:
         gradient = jax.grad(lambda rewards: values(chances, rewards).sum())(rewards)
         np.testing.assert_allclose(gradient[..., 0], inverses.sum(1), rtol=1e-4)
+
+
+def test_short_report_windows_share_a_call_and_keep_their_own_totals(monkeypatch):
+    """Each step pays 1 and an episode lasts 7, so a window of 10 steps ends one or two."""
+    calls, advance = [], programs.Programs.advance
+    monkeypatch.setattr(programs.Programs, "advance", lambda *given: calls.append(1) or advance(*given))
+    monkeypatch.setattr(groups, "_CALL_SECONDS", 1e9)
+    env = rljax.envs.from_mdp(dp.MDP.from_dense([[[1.0]]], [1.0], 0.9), time_limit=7)
+    results = rljax.sweep(rljax.agents.QLearning(), env, seeds=1, steps=1000, reports=100, progress=False)
+    assert len(calls) < 10
+    assert results.metrics["episodes"][0, 0].tolist() == np.diff(np.arange(0, 1001, 10) // 7).tolist()
+    assert (results.metrics["episode_return"] == 7).all()
+
+
+def test_a_checkpoint_that_stopped_on_a_new_windows_end_goes_on(monkeypatch, tmp_path):
+    """Calls of 1 and 16 blocks stop it at step 17, where the second sweep's first report falls."""
+    settings = {"seeds": 1, "progress": False, "checkpoint": tmp_path, "checkpoint_seconds": 0}
+    env = rljax.envs.from_mdp(dp.MDP.from_dense([[[1.0]]], [1.0], 0.9), time_limit=7)
+    monkeypatch.setattr(groups, "_CALL_SECONDS", 1e9)
+    train = groups.Group.train
+
+    def twice(group):
+        yield from itertools.islice(train(group), 2)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(groups.Group, "train", twice)
+        with pytest.raises(KeyboardInterrupt):
+            rljax.sweep(rljax.agents.QLearning(), env, steps=68, reports=1, **settings)
+    init = groups.Course.__init__
+    monkeypatch.setattr(groups.Course, "__init__", lambda *given: init(*given, blocks_per_call=100))
+    results = rljax.sweep(rljax.agents.QLearning(), env, steps=68, reports=4, **settings)
+    assert results.metrics["episodes"][0, 0].tolist() == np.diff(np.arange(0, 69, 17) // 7).tolist()

@@ -85,7 +85,7 @@ def _row(name: str, work: Workload, *ways: str, **options: Any) -> Row:
     return Row(name, [contenders[way] for way in ways], **options)
 
 
-DQN = Workload("dqn", "CartPole-v1", seeds=16, steps=8000, num_envs=10, activation="relu")
+DQN = Workload("dqn", "CartPole-v1", seeds=16, steps=16_000, num_envs=10, activation="relu")
 PPO = Workload("ppo", "CartPole-v1", seeds=16, steps=40_960, num_envs=4, activation="tanh")
 _IQN = replace(DQN, agent="iqn", activation="silu", batch_size=32, steps=1500)
 _PQN = replace(PPO, agent="pqn", activation="relu", num_envs=32, unroll=32, epochs=2, minibatches=8)

@@ -13,7 +13,7 @@ from rljax.clock import Clock
 from rljax.config import INT32_MAX
 from rljax.experiment.cohorts import Cohort
 from rljax.experiment.hosted import HostedPrograms
-from rljax.experiment.programs import Carry, Programs, Shared, Steps
+from rljax.experiment.programs import Carry, Programs, Shared, Steps, Stints
 from rljax.storage.folders import Arrays
 from rljax.storage.trees import to_arrays
 
@@ -73,6 +73,8 @@ class Group:
     """Once it has finished: `final/...`, and `carry/...` if whole runs are kept."""
     carry: Carry | None = None
     """Its state on the devices, while it trains."""
+    watched: bool = False
+    """Whether a callback waits for each report."""
 
     @property
     def name(self) -> str:
@@ -98,20 +100,28 @@ class Group:
         if self.carry is None:
             self.carry = programs.start(lanes, self._shared())
         while (made := len(self.reports)) < len(course.ends):
-            opened, end = course.ends[made - 1] if made else 0, course.ends[made]
-            blocks, began = min(course.blocks_per_call, int(end) - self.blocks), time.perf_counter()
-            self.carry = programs.advance(self.carry, lanes, self._shared(), blocks, self.blocks == opened)
-            totals = np.array(self.carry.window.totals.vector)  # A view would keep it from being donated.
+            opened, began = course.ends[made - 1] if made else 0, time.perf_counter()
+            stints = self._next_stints(made)
+            self.carry, totals = programs.advance(
+                self.carry, lanes, self._shared(), stints, self.blocks == opened
+            )
+            blocks = int(stints[: len(totals)].sum())
             course.pace(blocks, time.perf_counter() - began)
             self.blocks += blocks
-            if self.blocks == end:
+            for ended in totals[course.ends[made : made + len(totals)] <= self.blocks]:
                 scores = (
                     [programs.finish(self.carry, lanes, self._shared()).score] if course.evaluates else []
                 )
-                self.reports.append(np.column_stack([totals, *scores]))
+                self.reports.append(np.column_stack([ended, *scores]))
             yield blocks
         self.kept = to_arrays({"final": programs.finish(self.carry, lanes, self._shared())})
         yield 0
+
+    def _next_stints(self, made: int) -> Stints:
+        """Cut one call's blocks at the ends of report windows. If someone looks at each, it ends the call."""
+        ends, goal = self.course.ends[made:], self.blocks + self.course.blocks_per_call
+        windows = 1 if self.watched or self.course.evaluates else np.searchsorted(ends, goal) + 1
+        return np.diff(np.minimum(ends[:windows], goal), prepend=self.blocks)
 
     def record(self) -> Arrays:
         """Return all that the results need."""

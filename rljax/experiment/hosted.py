@@ -17,7 +17,7 @@ from rljax.driving.evaluation import play
 from rljax.driving.training import Driver
 from rljax.envs import Hosted
 from rljax.experiment import programs
-from rljax.experiment.programs import Carry, Devices, Final, Lanes, Recording, Shared, Steps
+from rljax.experiment.programs import Advanced, Carry, Devices, Final, Lanes, Recording, Shared, Steps, Stints
 from rljax.loop import Episodes, Run
 from rljax.loop.evaluation import longest_episode
 
@@ -69,7 +69,7 @@ class _Group:
         env: Any = shared.env
         return self._start(lanes, shared._replace(env=env.bare()))
 
-    def advance(self, carry: Carry, lanes: Lanes, shared: Shared, blocks: int, opens: bool) -> Carry:
+    def advance(self, carry: Carry, lanes: Lanes, shared: Shared, stints: Stints, opens: bool) -> Advanced:
         if self._driver is None:
             runs = _whole(carry.run, lanes, shared)
             simulator = self._simulators.enter_context(
@@ -78,8 +78,9 @@ class _Group:
             self._driver = Driver(runs, carry.window, simulator)
         if opens:
             self._driver.open_window()
-        self._driver.advance(blocks)
-        return Carry(self._driver.run.own_part(), self._driver.window)
+        self._driver.advance(int(stints[0]))
+        window = self._driver.window
+        return Carry(self._driver.run.own_part(), window), np.array(window.totals.vector)[None]
 
     def finish(self, carry: Carry, lanes: Lanes, shared: Shared) -> Final:
         runs, (_, _, episodes, score) = _whole(carry.run, lanes, shared), self._recording

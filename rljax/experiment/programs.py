@@ -27,7 +27,8 @@ Devices = tuple[Any, ...]
 
 T = TypeVar("T")
 
-_BRIEF_STEPS, _FEW_SEEDS = 256, 16
+_STINTS_IN_A_CALL, _TOTALS_IN_A_CALL = 32, 2**17  # A call costs milliseconds, so short windows share one.
+_BRIEF_STEPS, _FEW_SEEDS, _FEW_EPISODES = 256, 16, 512
 _EVALUATION_STREAM = np.uint32(2**32 - 1)  # Folding in i equals the i-th split, which training uses.
 _BY_RUN, _WHOLE = PartitionSpec("runs"), PartitionSpec()
 
@@ -51,6 +52,11 @@ class Lanes(NamedTuple):
 class Carry(NamedTuple):
     run: Run
     window: Window
+
+
+Stints = Int[np.ndarray, " stints"]
+"""Numbers of blocks, each within one report window."""
+Advanced = tuple[Carry, Float[np.ndarray, "stints runs M"]]
 
 
 class Final(NamedTuple):
@@ -77,7 +83,11 @@ class Steps(Protocol):
 
     def start(self, lanes: Lanes, shared: Shared) -> Carry: ...
 
-    def advance(self, carry: Carry, lanes: Lanes, shared: Shared, blocks: int, opens: bool) -> Carry: ...
+    def advance(self, carry: Carry, lanes: Lanes, shared: Shared, stints: Stints, opens: bool) -> Advanced:
+        """Train on, in place, and return the window's totals after each stint, or after the first few.
+
+        Each stint but the first opens a report window, whose totals start from zero. The first may too.
+        """
 
     def finish(self, carry: Carry, lanes: Lanes, shared: Shared) -> Final: ...
 
@@ -125,17 +135,27 @@ def _advance(
     carry: Carry,
     lanes: Lanes,
     shared: Shared,
-    blocks: Int[Array, ""],
+    stints: Int[Array, " most"],
     opens: Bool[Array, ""],
     devices: Devices,
-) -> Carry:
-    def one(own: tuple[Carry, Lanes], common: tuple[Shared, Array, Array]) -> Carry:
-        ((run, window), lane), (shared, blocks, opens) = own, common
-        window = jax.tree.map(lambda total: jnp.where(opens, 0, total), window)
-        run, window = advance(_whole(run, lane, shared), window, blocks)
-        return Carry(run.own_part(), window)
+) -> tuple[Carry, Float[Array, "runs most M"]]:
+    """Negative stints are padding. One of 0 closes a window that a checkpoint had just filled."""
 
-    return _sharded(jax.vmap(one, (0, None)), devices)((carry, lanes), (shared, blocks, opens))
+    def one(own: tuple[Carry, Lanes], common: tuple[Shared, Array, Array]) -> tuple[Carry, Array]:
+        ((run, window), lane), (shared, stints, opens) = own, common
+
+        def stint(number: Array, so_far: tuple[Run, Window, Array]) -> tuple[Run, Window, Array]:
+            run, window, totals = so_far
+            window = jax.tree.map(lambda total: jnp.where(opens | (number > 0), 0, total), window)
+            run, window = advance(run, window, stints[number])
+            return run, window, jax.lax.dynamic_update_index_in_dim(totals, window.totals.vector, number, 0)
+
+        blank = jnp.zeros((len(stints), *window.lost.shape), window.lost.dtype)
+        so_far = _whole(run, lane, shared), window, blank
+        run, window, totals = jax.lax.fori_loop(0, (stints >= 0).sum(), stint, so_far)
+        return Carry(run.own_part(), window), totals
+
+    return _sharded(jax.vmap(one, (0, None)), devices)((carry, lanes), (shared, stints, opens))
 
 
 @partial(jax.jit, static_argnames=("episodes", "score", "devices"))
@@ -164,32 +184,34 @@ def _score_all(own: tuple[Run, Lanes], shared: Shared, episodes: int, score: Sco
     def one(own: tuple[Run, Lanes], max_steps: int | None) -> tuple[Array, Array, Faults]:
         return scored(_whole(*own, shared), score, partial(evaluate, episodes=episodes, max_steps=max_steps))
 
+    # On CPU the episodes of a few seeds stay in cache, and end sooner than those of a wide group.
+    few = min(max(_FEW_EPISODES // episodes, 1), _FEW_SEEDS) if placement.on_cpu() else _FEW_SEEDS
+
     def each(own: tuple[Run, Lanes], max_steps: int | None = None) -> tuple[Array, Array, Faults]:
-        # On CPU the episodes of a few seeds stay in cache, and end sooner than those of a wide group.
-        widest = _FEW_SEEDS if placement.on_cpu() else len(own[1].seeds)
+        widest = few if placement.on_cpu() else len(own[1].seeds)
         return placement.in_pieces(jax.vmap(partial(one, max_steps=max_steps)), own, widest)
 
     runs, limit = own[0], shared.env.spec.time_limit
     if score is None and len(runs.key) > _FEW_SEEDS and (limit is None or limit > 4 * _BRIEF_STEPS):
         # One policy that never ends would keep a whole wide group playing. Only such ones play in full.
         brief = each(own, _BRIEF_STEPS)
-        results = _redo(brief[1] > 0, each, own, brief)
+        results = _redo(brief[1] > 0, each, own, brief, few)
     else:
         results = each(own)
     acting = jax.vmap(lambda state: for_acting(shared.agent, state))(runs.state)
     return Final(*results, acting, runs.diary.finished if runs.diary else None)
 
 
-def _redo(chosen: Bool[Array, " runs"], work: Callable[[Any], T], runs: Any, results: T) -> T:
-    """Replace the chosen runs' results, a few at a time."""
+def _redo(chosen: Bool[Array, " runs"], work: Callable[[Any], T], runs: Any, results: T, width: int) -> T:
+    """Replace the chosen runs' results, `width` at a time."""
     order = jnp.argsort(~chosen)
 
     def redo_few(turn: Int[Array, ""], results: T) -> T:
-        few = jax.lax.dynamic_slice_in_dim(order, turn * _FEW_SEEDS, _FEW_SEEDS)
+        few = jax.lax.dynamic_slice_in_dim(order, turn * width, width)
         better = work(jax.tree.map(lambda leaf: leaf[few], runs))
         return jax.tree.map(lambda old, new: old.at[few].set(new), results, better)
 
-    return jax.lax.fori_loop(0, -(-chosen.sum() // _FEW_SEEDS), redo_few, results)
+    return jax.lax.fori_loop(0, -(-chosen.sum() // width), redo_few, results)
 
 
 class Programs:
@@ -206,7 +228,9 @@ class Programs:
         starting = start_group.trace(lanes, shared, measure, by_episode, devices)
         self.carry: Carry = shapes_of(starting.out_info, self.by_run)
         """The shapes of a group's state."""
-        advancing = _advance.trace(self.carry, lanes, shared, np.int32(0), np.False_, devices)
+        most = min(max(_TOTALS_IN_A_CALL // self.carry.window.lost.size, 1), _STINTS_IN_A_CALL)
+        self._padding = np.full(most, -1, np.int32)
+        advancing = _advance.trace(self.carry, lanes, shared, self._padding, np.False_, devices)
         finishing = _finish.trace(self.carry.run, lanes, shared, episodes, score, devices)
         self.final: Final = finishing.out_info
         self._traced = advancing, starting, finishing
@@ -233,9 +257,10 @@ class Programs:
     def start(self, lanes: Lanes, shared: Shared) -> Carry:
         return self._compiled[1].result()(lanes, shared)
 
-    def advance(self, carry: Carry, lanes: Lanes, shared: Shared, blocks: int, opens: bool) -> Carry:
-        """Train on, in place. If this `opens` a report window, the totals start from zero."""
-        return self._compiled[0].result()(carry, lanes, shared, np.int32(blocks), np.bool(opens))
+    def advance(self, carry: Carry, lanes: Lanes, shared: Shared, stints: Stints, opens: bool) -> Advanced:
+        padded = np.concatenate([stints, self._padding], dtype=np.int32)[: len(self._padding)]
+        carry, totals = self._compiled[0].result()(carry, lanes, shared, padded, np.bool(opens))
+        return carry, np.asarray(totals).swapaxes(0, 1)[: len(stints)]
 
     def finish(self, carry: Carry, lanes: Lanes, shared: Shared) -> Final:
         return self._compiled[2].result()(carry.run, lanes, shared)

@@ -27,6 +27,8 @@ class Runner:
         groups = [group for group in groups if not group.finished]
         if not groups:
             return
+        for group in groups:
+            group.watched = reporter is not None
         largest = max(programs.bytes_needed() for programs in {group.course.programs for group in groups})
         room = max(self.machine.device_bytes // largest, 1)
         threads = min(self.machine.threads, room)
