@@ -210,4 +210,4 @@ def test_a_run_saved_in_mid_episode_goes_on_and_acts_as_if_it_had_not_been(kind,
     for name, value in {"run": run, "policy": run.policy}.items():
         rljax.save(tmp_path / name, value)
     assert leaves_equal(rljax.resume(rljax.load(tmp_path / "run"), 24), rljax.resume(run, 24))
-    assert leaves_equal(rljax.load(tmp_path / "policy"), run.policy)
+    assert leaves_equal(jax.device_put(rljax.load(tmp_path / "policy")), run.policy)
