@@ -142,9 +142,8 @@ class Flatten(nn.Module):
         x = x.reshape(-1, x.shape[-1])
         shape = self.features, len(x)
         weights = self.param("weights", uniform_init(in_axis=1, out_axis=0), shape, jnp.float32)
-        return turned(product(weights, x)) + self.param(
-            "bias", nn.initializers.zeros, (self.features,), jnp.float32
-        )
+        bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
+        return turned(product(weights, x)) + bias
 
 
 class GRU(nn.Module):

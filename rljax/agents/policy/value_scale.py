@@ -27,9 +27,8 @@ class ValueScale(NamedTuple):
         share, shift = 1 / blocks, targets.mean() - self.mean
         mean = self.mean + share * shift
         variance = (1 - share) * (self.std**2 + share * shift**2) + share * targets.var()
-        std = jnp.maximum(
-            jnp.sqrt(variance), 1e-4 * abs(mean) + 1e-8
-        )  # Or rounding is all there is to learn.
+        least = 1e-4 * abs(mean) + 1e-8  # Below this, rounding is all there is to learn.
+        std = jnp.maximum(jnp.sqrt(variance), least)
         weights, bias = critic["head"]["weights"], critic["head"]["bias"]
         head = {"weights": weights * self.std / std, "bias": (bias * self.std + self.mean - mean) / std}
         return ValueScale(mean, std, blocks), critic | {"head": head}

@@ -1,6 +1,5 @@
 """How the agents with action values act."""
 
-import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
 
 from rljax import ops
@@ -20,6 +19,4 @@ def decide(
     q: Float[Array, "N actions"], key: Key[Array, ""], epsilon: Rate, clock: Time, allowed: Mask
 ) -> Decision:
     """Act ε-greedily among the allowed actions."""
-    probs = ops.epsilon_greedy(q, value_at(epsilon, clock), allowed)
-    action = ops.sample(key, probs)
-    return Decision(action, jnp.log(ops.pick(probs, action)))
+    return ops.policies.decide(key, ops.epsilon_greedy(q, value_at(epsilon, clock), allowed))
