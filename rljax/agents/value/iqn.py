@@ -56,7 +56,7 @@ class IQN(ReplayQ, kw_only=True):
         return state.normaliser.reward_scale * z
 
     def action_values(self, state: ReplayState, obs: Obs) -> Float[Array, "*batch actions"]:
-        return self.quantiles(state, obs, self._even_fractions()).mean(0)
+        return _mean(self.quantiles(state, obs, self._even_fractions()))
 
     def _even_fractions(self) -> Float[Array, " K"]:
         return (jnp.arange(self.acting_fractions, dtype=jnp.float32) + 0.5) / self.acting_fractions
@@ -66,7 +66,7 @@ class IQN(ReplayQ, kw_only=True):
         drawn = kernels.stored(jax.random.uniform(key, shape, jnp.float32))
         fractions, target_fractions = jnp.split(drawn, [self.fractions])
         chooser = state.params if self.double else state.target_params
-        next_q = z(chooser, batch.next_obs, self._even_fractions()).mean(0)
+        next_q = _mean(z(chooser, batch.next_obs, self._even_fractions()))
         next_z = z(state.target_params, batch.next_obs, target_fractions)
         # The means choose the next action, and each sample values it.
         rule = partial(ops.double_q_target, gamma=batch.discount, next_allowed=batch.next_allowed)
@@ -79,3 +79,8 @@ class IQN(ReplayQ, kw_only=True):
 
         (loss, errors), grads = jax.value_and_grad(quantile_loss, has_aux=True)(state.params)
         return Update(*descent.step(self, state.params, state.opt_state, grads, clock), errors, (loss,))
+
+
+def _mean(quantiles: Float[Array, "K *batch actions"]) -> Float[Array, "*batch actions"]:
+    """Fused with this mean, the whole network would run in slivers on CPU."""
+    return kernels.stored(quantiles).mean(0)
