@@ -26,7 +26,7 @@ def _row(words: str, **options: Any) -> Row:
 _ROWS = [
     _row("--help", short=True),
     _row("solve FrozenLake8x8-v1", short=True),
-    _row("bandit ucb1 thompson"),
+    _row("bandit ucb1 epsilongreedy"),
     _row("train ppo --env CartPole-v1 --steps 50000"),
     _row("train dqn --env CartPole-v1 --seeds 32", long=True),
 ]
