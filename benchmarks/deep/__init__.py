@@ -109,16 +109,7 @@ MINATAR = replace(
 _TUNED = [
     _row("DQN, 16 seeds", DQN, "sweep", "train", "rejax", "split", target=4),
     _row("DQN, 1 seed", replace(DQN, seeds=1, steps=50_000), "train", "rejax", target=2.5, short=True),
-    _row(
-        "PPO, 16 seeds",
-        replace(PPO, steps=102_400),
-        "sweep",
-        "train",
-        "rejax",
-        "split",
-        target=1.5,
-        short=True,
-    ),
+    _row("PPO, 16 seeds", replace(PPO, steps=102_400), "sweep", "train", "rejax", "split", target=1.5),
     _row("PPO, 1 seed", replace(PPO, seeds=1, steps=153_600), "train", "rejax"),
 ]
 _OTHERS = [
@@ -126,7 +117,7 @@ _OTHERS = [
     _row("PQN, CartPole", _PQN, "sweep", "rejax"),
     _row("SAC, Pendulum", _SAC, "sweep", "rejax"),
     _row("TD3, Pendulum", replace(_SAC, agent="td3"), "sweep", "rejax"),
-    _row("A2C, CartPole", replace(PPO, agent="a2c", num_envs=8, unroll=64), "sweep"),
+    _row("A2C, CartPole", replace(PPO, agent="a2c", num_envs=8, unroll=64), "sweep", short=True),
     _row("REINFORCE, CartPole", replace(PPO, agent="reinforce", num_envs=8, unroll=32), "sweep"),
 ]
 _UNTUNED = [

@@ -16,7 +16,7 @@ class Goal(NamedTuple):
     measured: float
     target: float
     named: bool
-    """Whether it is a target of its own, and not the floor that a whole table has."""
+    """Whether it asks for more than to match the peer."""
 
     @property
     def reached(self) -> float:
@@ -37,7 +37,7 @@ def _goals(rows: Sequence[Measured]) -> Iterator[Goal]:
     for measured in rows:
         row, name = measured.row, f"{table.name}: {measured.row.name}"
         if measured.ratio and (target := row.target or table.target):
-            yield Goal(name, peer, measured.ratio, target, row.target is not None)
+            yield Goal(name, peer, measured.ratio, target, target != 1)
         if measured.share and row.share_target:
             yield Goal(name, "the limit", measured.share, row.share_target, True)
         if measured.peer and table.compiles_as_fast:
