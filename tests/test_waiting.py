@@ -1,5 +1,6 @@
 """Nothing is compiled twice: not by a repeated command, and not by a repeated call."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -110,12 +111,17 @@ def test_help_imports_no_jax_and_makes_no_folder(folder):
     assert not folder.exists()
 
 
+@functools.cache
+def cart_pole():
+    return rljax.envs.make("CartPole-v1")  # Making it asks for the shape of an observation.
+
+
 def _train(n):
     agent = agents.PPO(learning_rate=1e-3 / n, unroll=4, minibatches=2, network=rljax.networks.MLP((4,)))
-    run = rljax.train(n, agent, "CartPole-v1", steps=64 * n, reports=2)
-    rljax.evaluate(n, rljax.resume(run, steps=64 * n, reports=2), episodes=2)
+    run = rljax.train(n, agent, cart_pole(), steps=256 * n, reports=2)
+    rljax.evaluate(n, rljax.resume(run, steps=256 * n, reports=2), episodes=2)
     run.policy(n, np.full(4, 0.1 * n, np.float32))
-    rljax.collect(n, run.policy, "CartPole-v1", steps=8)
+    rljax.collect(n, run.policy, cart_pole(), steps=8)
 
 
 def _sweep(n):
