@@ -120,7 +120,6 @@ def _train(n):
     agent = agents.PPO(learning_rate=1e-3 / n, unroll=4, minibatches=2, network=rljax.networks.MLP((4,)))
     run = rljax.train(n, agent, cart_pole(), steps=256 * n, reports=2)
     rljax.evaluate(n, rljax.resume(run, steps=256 * n, reports=2), episodes=2)
-    run.policy(n, np.full(4, 0.1 * n, np.float32))
     rljax.collect(n, run.policy, cart_pole(), steps=8)
 
 
