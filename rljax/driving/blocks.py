@@ -49,7 +49,7 @@ class Blocks:
             if len(self._in_step) < self._unroll:
                 return None
             rows, self._in_step = self._in_step, []
-            return jax.tree.map(_stacked, *(row.transition for row in rows)), rows[0].memory
+            return jax.tree.map(_stacked, *[row.transition for row in rows]), rows[0].memory
         for stream in real.nonzero()[0].tolist():
             self._waiting[stream].append(row)
         if min(map(len, self._waiting)) < self._unroll:

@@ -15,16 +15,18 @@ _SEED_BITS = 30  # The Atari emulator takes a signed 32-bit seed, and each copy 
 
 
 @functools.lru_cache(maxsize=64)
-def on_leaves(function: Callable[..., Any], structure: Any, *, donating: bool = False, **fixed: Any) -> Any:
+def on_leaves(
+    function: Callable[..., Any], structure: Any, *, donating: int | None = None, **fixed: Any
+) -> Any:
     """Compile `function` to take its first argument flattened.
 
-    Flattening a run, and comparing its static parts, would take longer than a small network's step.
+    Flattening an agent or a run, and comparing its static parts, takes longer than a small network's step.
     """
 
     def flat(leaves: list[Array], *arguments: Any) -> Any:
         return function(structure.unflatten(leaves), *arguments, **fixed)
 
-    return jax.jit(flat, donate_argnums=(0,) * donating, compiler_options=placement.GROUP_OPTIONS)
+    return jax.jit(flat, donate_argnums=donating, compiler_options=placement.GROUP_OPTIONS)
 
 
 @functools.partial(jax.jit, static_argnames="copies")

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Int, Key
 
+from rljax.agents.protocol import Agent
 from rljax.clock import Clock
 from rljax.driving.blocks import Blocks, Row, transition_of
+from rljax.driving.bundling import Bundle, Bundler
 from rljax.driving.calls import on_leaves, seeds_of
 from rljax.envs import Hosted, Situation
 from rljax.faults import Faults
@@ -42,56 +44,57 @@ class Moment(NamedTuple):
     memory: Memory
 
 
+class Fixed(NamedTuple):
+    """What training leaves as it is."""
+
+    agent: Agent
+    key: Key[Array, "*runs"]
+
+
 class Driver:
     """Trains a run in place, so it must be the driver's alone. The simulator begins new episodes."""
 
     def __init__(self, run: Run, window: Window, simulator: Simulator) -> None:
         assert isinstance(run.env, Hosted)
-        self._structure: Any
-        self._env, self._simulator = run.env, simulator
-        self._blocks = Blocks(run.agent.unroll, simulator.size)
+        self._simulator, self._blocks = simulator, Blocks(run.agent.unroll, simulator.size)
+        self._given = {"agent": run.agent, "key": run.key, "env": run.env}
         unfinished = run.scoreboard, run.diary and run.diary.running
         scoreboard, running = jax.tree.map(jnp.zeros_like, unfinished)
-        diary = run.diary and run.diary.replace(running=running)
-        own = run.replace(env=run.env.bare(), clock=None, scoreboard=scoreboard, diary=diary)
-        self._leaves, self._structure = jax.tree.flatten(Carry(own, window, run.clock))
-        self._act = on_leaves(_act, self._structure)
-        self._learn_and_act = on_leaves(_learn_and_act, self._structure, donating=True)
+        own = run.replace(agent=None, key=None, env=run.env.bare(), clock=None, scoreboard=scoreboard)
+        carry = Carry(own.replace(diary=run.diary and run.diary.replace(running=running)), window, run.clock)
+        self._bundler = Bundler.of(carry)
+        self._bundle = self._bundler.pack(carry)
+        self._fixed, structure = jax.tree.flatten(Fixed(run.agent, run.key))
+        compiled = partial(on_leaves, structure=structure, bundler=self._bundler)
+        self._act, self._faults = compiled(_only_act), compiled(_faults)
+        self._learn_and_act = compiled(_learn_and_act, donating=1)
 
-        keys = on_leaves(_seed_keys, self._structure)(self._leaves)
-        self._view, self._first = (
-            simulator.reset(seeds_of(keys, run.agent.num_envs)),
-            np.ones(simulator.size, bool),
-        )
-        memory = jax.tree.map(lambda x: x.reshape(-1, *x.shape[run.key.ndim + 1 :]), run.streams.memory)
-        self._decision, self._memory = self._act(self._leaves, self._moment(memory), np.int32(0))
+        self._view = simulator.reset(seeds_of(_seed_keys(run.key, run.clock), run.agent.num_envs))
+        self._first = np.ones(simulator.size, bool)
+        memory = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 1 + run.key.ndim), run.streams.memory)
+        self._decision, self._memory = self._act(self._fixed, self._bundle, self._moment(memory), np.int32(0))
 
-    @property
-    def run(self) -> Run:
-        """The run as it stands, until the next `advance`."""
-        run, _, clock = self._structure.unflatten(self._leaves)
-        return run.replace(env=self._env, clock=clock)
-
-    @property
-    def window(self) -> Window:
-        return self._structure.unflatten(self._leaves).window
+    def look(self) -> tuple[Run, Window]:
+        """Return the run and its window. They are good until the next `advance`."""
+        run, window, clock = self._bundler.unpack(self._bundle)
+        return run.replace(**self._given, clock=clock), window
 
     def open_window(self) -> None:
-        carry = self._structure.unflatten(self._leaves)
-        self._leaves = jax.tree.leaves(carry._replace(window=jax.tree.map(jnp.zeros_like, carry.window)))
+        carry = self._bundler.unpack(self._bundle)
+        self._bundle = self._bundler.pack(carry._replace(window=jax.tree.map(jnp.zeros_like, carry.window)))
 
     def faults(self) -> Faults:
-        return on_leaves(_faults, self._structure)(self._leaves)
+        return self._faults(self._fixed, self._bundle)
 
     def advance(self, blocks: int) -> None:
         for _ in range(blocks):
             time = 1
             while (block := self._step()) is None:
                 moment = self._moment(self._decision.memory)
-                self._decision, self._memory = self._act(self._leaves, moment, np.int32(time))
+                self._decision, self._memory = self._act(self._fixed, self._bundle, moment, np.int32(time))
                 time += 1
-            self._leaves, (self._decision, self._memory) = self._learn_and_act(
-                self._leaves, *block, self._moment(self._decision.memory)
+            self._bundle, (self._decision, self._memory) = self._learn_and_act(
+                self._fixed, self._bundle, *block, self._moment(self._decision.memory)
             )
 
     def _step(self) -> tuple[Transition, Memory] | None:
@@ -104,6 +107,11 @@ class Driver:
 
     def _moment(self, memory: Memory) -> Moment:
         return Moment(self._view, self._first, memory)
+
+
+def _whole(fixed: Fixed, bundle: Bundle, bundler: Bundler) -> Carry:
+    carry = bundler.unpack(bundle)
+    return carry._replace(run=carry.run.replace(**fixed._asdict()))
 
 
 def _for_each_run(work: Callable[..., T], carry: Carry, *streams: Any) -> T:
@@ -139,9 +147,15 @@ def _act(carry: Carry, moment: Moment, time: Int[Array, ""]) -> tuple[Decision, 
     return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 1 + carry.run.key.ndim), by_run)
 
 
+def _only_act(
+    fixed: Fixed, bundle: Bundle, moment: Moment, time: Int[Array, ""], *, bundler: Bundler
+) -> tuple[Decision, Memory]:
+    return _act(_whole(fixed, bundle, bundler), moment, time)
+
+
 def _learn_and_act(
-    carry: Carry, block: Transition, memory: Memory, moment: Moment
-) -> tuple[list[Array], tuple[Decision, Memory]]:
+    fixed: Fixed, bundle: Bundle, block: Transition, memory: Memory, moment: Moment, *, bundler: Bundler
+) -> tuple[Bundle, tuple[Decision, Memory]]:
     """The next block's first decision rides along. With `unroll=1`, that halves the calls."""
     by_time = partial(jax.tree.map, lambda x: x.swapaxes(0, 1))
 
@@ -151,16 +165,17 @@ def _learn_and_act(
         run, totals = learn(run.replace(streams=run.streams._replace(memory=memory)), block, so_far)
         return run.replace(scoreboard=scoreboard, clock=None), window.add(totals)
 
-    agent = carry.run.agent
-    carry = Carry(
-        *_for_each_run(one, carry, by_time(block), memory), carry.clock.after(agent.num_envs * agent.unroll)
-    )
-    return jax.tree.leaves(carry), _act(carry, moment, jnp.int32(0))
+    carry, agent = _whole(fixed, bundle, bundler), fixed.agent
+    run, window = _for_each_run(one, carry, by_time(block), memory)
+    carry = Carry(run, window, carry.clock.after(agent.num_envs * agent.unroll))
+    changing = carry._replace(run=run.replace(agent=None, key=None))
+    return bundler.pack(changing), _act(carry, moment, jnp.int32(0))
 
 
-def _seed_keys(carry: Carry) -> Key[Array, "*runs"]:
-    return _for_each_run(lambda run, _: jax.random.fold_in(key_at(run.key, run.clock), _SEED_STREAM), carry)
+@jax.jit
+def _seed_keys(keys: Key[Array, "*runs"], clock: Clock) -> Key[Array, " runs"]:
+    return jax.vmap(lambda key: jax.random.fold_in(key_at(key, clock), _SEED_STREAM))(keys.ravel())
 
 
-def _faults(carry: Carry) -> Faults:
-    return _for_each_run(lambda run, _: checked(run).faults, carry)
+def _faults(fixed: Fixed, bundle: Bundle, *, bundler: Bundler) -> Faults:
+    return _for_each_run(lambda run, _: checked(run).faults, _whole(fixed, bundle, bundler))

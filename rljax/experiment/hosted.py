@@ -79,8 +79,8 @@ class _Group:
         if opens:
             self._driver.open_window()
         self._driver.advance(int(stints[0]))
-        window = self._driver.window
-        return Carry(self._driver.run.own_part(), window), np.array(window.totals.vector)[None]
+        runs, window = self._driver.look()
+        return Carry(runs.own_part(), window), np.array(window.totals.vector)[None]
 
     def finish(self, carry: Carry, lanes: Lanes, shared: Shared) -> Final:
         runs, (_, _, episodes, score) = _whole(carry.run, lanes, shared), self._recording
@@ -105,8 +105,7 @@ class _Group:
 
 def _whole(runs: Run, lanes: Lanes, shared: Shared) -> Any:
     agents = jax.vmap(lambda lane: programs.personal(jax.device_put(shared), lane).agent)(lanes)
-    agents, clock = jax.device_put((agents, shared.clock), runs.key.sharding, may_alias=False)
-    return runs.replace(agent=agents, env=shared.env, clock=clock)
+    return runs.replace(agent=agents, env=shared.env, clock=jax.device_put(shared.clock))
 
 
 def _identity(lanes: Lanes, lane: int) -> tuple[Any, ...]:

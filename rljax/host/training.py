@@ -116,12 +116,12 @@ def _drive(
         *(run.report_steps if run.metrics else ()),
         *run.steps + block * np.cumsum(windows, dtype=np.int64),
     ]
-    run = run.replace(agent=jax.device_put(run.agent, may_alias=False), metrics={}, report_clocks=None)
+    run = run.replace(agent=jax.device_put(run.agent), metrics={}, report_clocks=None)
 
     def as_it_stands() -> Run:
         metrics = jax.tree.map(lambda *parts: jnp.asarray(np.concatenate(parts)), *reports)
         clocks = jax.device_put(Clock.on_host(np.array(ends[: len(metrics["episodes"])])))
-        return driver.run.replace(faults=driver.faults(), metrics=metrics, report_clocks=clocks)
+        return driver.look()[0].replace(faults=driver.faults(), metrics=metrics, report_clocks=clocks)
 
     bar = progress_bar(labels.agent_name(run.agent), run.steps, ends[-1], progress)
     with env.opened(run.agent.num_envs) as simulator, bar as tick:
@@ -132,10 +132,10 @@ def _drive(
             for done in range(0, blocks, stride):
                 driver.advance(some := min(stride, blocks - done))
                 tick(some * block)
-            totals = driver.window.totals
+            latest, (totals, _) = driver.look()
             with np.errstate(invalid="ignore", divide="ignore"):
                 reports.append(totals.replace(vector=np.array(totals.vector)[None]).report())
-            if set(driver.run.faults.names()) - {"non_finite"}:  # Misuse, which is raised below.
+            if set(latest.faults.names()) - {"non_finite"}:  # Misuse, which is raised below.
                 break
             if checkpoint is not None and (number == len(windows) or pace.is_due(last_save)):
                 with pace.saving():

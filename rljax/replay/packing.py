@@ -77,10 +77,14 @@ class Layout:
 
     def gather(self, rows: Rows, chosen: Int[Array, " batch"]) -> PyTree[Array]:
         """Unpack the chosen rows."""
-        rows = {
-            carrier: array.at[chosen].get(mode="clip", wrap_negative_indices=False)
-            for carrier, array in rows.items()
-        }
+        return self.unpack(
+            {
+                carrier: x.at[chosen].get(mode="clip", wrap_negative_indices=False)
+                for carrier, x in rows.items()
+            }
+        )
+
+    def unpack(self, rows: Rows) -> PyTree[Array]:
         used, leaves = dict.fromkeys(rows, 0), []
         for field in self.fields:
             start = used[field.carrier]
