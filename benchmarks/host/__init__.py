@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from benchmarks.harness import Contender, Environment, Row, Table
 
 PEERS = Environment(
-    "sb3", ("stable-baselines3==2.9.2", "sbx-rl==0.28.0", "torch==2.13.0"), same=("jax", "gymnasium", "box2d")
+    "sb3",
+    ("stable-baselines3==2.9.2", "sbx-rl==0.28.0", "torch==2.13.0"),
+    same=("jax", "gymnasium", "box2d", "pygame-ce"),
 )
 PEER = "Faster peer"
 

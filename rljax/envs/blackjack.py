@@ -14,7 +14,7 @@ from rljax.keys import uniform_below
 from rljax.spaces import Discrete
 
 _CARD_CHANCES = np.array([1] * 9 + [4]) / 13  # Ace to ten.
-_DEALER_SCORES = np.array([0, 17, 18, 19, 20, 21, 22])  # Going bust scores 0, and a natural 22.
+_DEALER_SCORES = np.array([0, 17, 18, 19, 20, 21, 22], np.int32)  # Going bust scores 0, and a natural 22.
 
 
 class Hand(NamedTuple):

@@ -21,7 +21,7 @@ from rljax.experiment.grids import Candidate
 from rljax.experiment.groups import Course, group_name
 from rljax.experiment.labels import Setting
 from rljax.experiment.programs import Recording
-from rljax.keys import Seed, as_key
+from rljax.keys import MAX_SEED, Seed, as_key
 from rljax.loop import Episodes, Policy, Run, evaluate, subject
 from rljax.loop.evaluation import longest_episode
 from rljax.loop.run import checked
@@ -107,7 +107,7 @@ class Trial:
         return dataclasses.replace(self, setting=self.setting | changes)
 
     def _place(self, seed: int) -> int:
-        if not len(places := np.flatnonzero(self.seeds == check_count("seed", seed, 0, 2**32))):
+        if not len(places := np.flatnonzero(self.seeds == check_count("seed", seed, 0, MAX_SEED))):
             raise ValueError(
                 f"seed must be one of {np.array2string(self.seeds, threshold=8)}, but got {seed!r}."
             )

@@ -17,6 +17,7 @@ from rljax.config import as_pytree
 from rljax.dp.policies import read_policy
 from rljax.inputs import Checks, observation
 from rljax.keys import Seed, as_key
+from rljax.ops.policies import decide
 from rljax.spaces import Discrete
 from rljax.types import Action, Decision, Mask, Memory, Obs, Spec
 
@@ -127,8 +128,7 @@ class TablePolicy(struct.PyTreeNode):
         rows = jnp.asarray(self.table)[obs]
         if rows.ndim == 1:
             return Decision(rows, jnp.zeros(len(rows), jnp.float32))
-        action = ops.sample(key, rows)
-        return Decision(action, jnp.log(ops.pick(rows, action)))
+        return decide(key, rows)
 
 
 def check_single(clock: Clock) -> None:

@@ -122,8 +122,8 @@ def _any_non_finite(tree: Any) -> Any:
     leaves = jax.tree.leaves(tree)
     found = has_non_finite([leaf for leaf in leaves if leaf.size <= _SMALL])
     for leaf in leaves:
-        if leaf.size > _SMALL:
-            found |= ~jnp.isfinite(leaf).all()
+        if leaf.size > _SMALL and jnp.issubdtype(leaf.dtype, jnp.floating):
+            found |= jnp.isnan((leaf * 0).sum())  # Only a finite number times 0 is 0.
     return found
 
 

@@ -15,6 +15,7 @@ from rljax.dp import AverageSolution, Solution
 from rljax.linear import GreedyPolicy, LSPIResult
 from rljax.loop.policy import FunctionPolicy, Policy, TablePolicy, check_single
 from rljax.loop.run import Run
+from rljax.ops.policies import decide
 from rljax.spaces import Discrete, Space
 from rljax.types import Decision, Mask, Memory, Obs, Spec
 
@@ -30,9 +31,7 @@ class RandomPolicy(struct.PyTreeNode):
     def act(self, key: Key[Array, ""], obs: Obs, *, explore: bool, allowed: Mask, memory: Memory) -> Decision:
         n = len(jax.tree.leaves(obs)[0])
         if isinstance(self.space, Discrete):
-            probs = ops.greedy(jnp.zeros((n, self.space.n), jnp.float32), allowed)
-            action = ops.sample(key, probs)
-            return Decision(action, jnp.log(ops.pick(probs, action)))
+            return decide(key, ops.greedy(jnp.zeros((n, self.space.n), jnp.float32), allowed))
         centre, radius = self.space.centre_and_radius()
         action = centre + radius * jax.random.uniform(key, (n, *self.space.shape), jnp.float32, minval=-1)
         return Decision(action, jnp.full(n, -math.fsum(np.log(2 * radius).flat), jnp.float32))

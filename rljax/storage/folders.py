@@ -10,7 +10,7 @@ import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -159,7 +159,8 @@ def fingerprint(contents: Any) -> int:
 
 @functools.cache
 def _versions() -> dict[str, str]:
-    return {name: version(name) for name in _PACKAGES}
+    """rljax has none if it runs from a checkout that was never installed."""
+    return {name: found.version for name in _PACKAGES for found in distributions(name=name)}
 
 
 def _checksum(array: np.ndarray) -> int:
