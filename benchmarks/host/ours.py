@@ -39,7 +39,7 @@ def emulator(copies: int, steps: int) -> Job:
     from rljax.simulators.atari import PROTOCOL
 
     def run() -> None:
-        games = AtariVectorEnv("breakout", copies, repeat_action_probability=0.25, **PROTOCOL)
+        games = AtariVectorEnv("breakout", copies, repeat_action_probability=0.25, noop_max=0, **PROTOCOL)
         games.reset(seed=0)
         for actions in np.random.default_rng(0).integers(4, size=(steps // copies, copies)):
             games.step(actions)

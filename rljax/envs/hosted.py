@@ -35,7 +35,8 @@ class Hosted(Settings):
         from rljax.simulators import sources
 
         if isinstance(env, Hosted):
-            return Hosted.of(env.source, **{"mask": env.mask, **env.options, **options}) if options else env
+            earlier = {"mask": env.mask, **({} if env.is_lent else env.options)}
+            return Hosted.of(env.source, **earlier | options) if options else env
         if isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
             env = sources.Lent(env)
         elif isinstance(env, str):
@@ -51,7 +52,7 @@ class Hosted(Settings):
         spec, mask, copies = sources.probe(env, options, asked)
         if asked not in (mask, _USUAL_MASK):
             raise ValueError(f"mask={asked!r} names nothing in the info that the simulator's reset gave.")
-        return Hosted(env, options, mask, spec, copies)
+        return Hosted(env, env.settings() if isinstance(env, sources.Lent) else options, mask, spec, copies)
 
     @property
     def name(self) -> str:

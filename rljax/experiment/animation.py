@@ -104,7 +104,7 @@ def _film_outside(
             painter(env)(None, jax.tree.map(itemgetter(0), view.obs)) if drawn is None else np.array(drawn)
         )
 
-    if isinstance(env.source, str) and env.spec.frame_stack == 1:
+    if isinstance(env.source, str) and len(getattr(env.spec.observation_space, "shape", ())) < 3:
         env = Hosted.of(env, render_mode="rgb_array")
     played = play(key, policy, env, 1, explore, most, watch)
     played.faults.report(None)

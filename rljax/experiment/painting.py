@@ -8,6 +8,8 @@ import numpy as np
 from jaxtyping import UInt8
 
 from rljax.envs.gymnax_adapter import GymnaxEnv
+from rljax.envs.hosted import Hosted
+from rljax.networks.torsos import channels_last
 from rljax.packages import require_package
 from rljax.spaces import Box
 
@@ -22,7 +24,7 @@ def painter(env: Any) -> Painter:
     if hasattr(env, "render"):  # A task's state is paired with the time.
         return lambda state, _: env.render(state[0] if hasattr(env, "advance") else state)
     space = env.spec.observation_space
-    if env.spec.frame_stack > 1:
+    if isinstance(space, Box) and (env.spec.frame_stack > 1 or channels_last(space.shape) != space.shape):
         return lambda _, obs: obs[-1]
     is_image = isinstance(space, Box) and len(space.shape) in (2, 3) and min(space.shape[:2]) > 2
     if isinstance(env, GymnaxEnv) and not is_image:
@@ -31,6 +33,8 @@ def painter(env: Any) -> Painter:
         return lambda _, obs: _coloured(obs)
     if hasattr(env, "env"):
         return painter(env.env)
+    if isinstance(env, Hosted):
+        raise ValueError(f"To draw {env.name}, make it with render_mode='rgb_array'.")
     raise _unpaintable(getattr(env, "name", type(env).__name__))
 
 

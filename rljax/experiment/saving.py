@@ -69,9 +69,9 @@ def load(
             message = f"These are the results before an extension of {path} that has not finished."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return results
-    return _unpack_one(
-        index, arrays, {"agent": agent, "env": env if env is None else envs.make(env), "measure": measure}
-    )
+    if env is not None:  # One id may name both a simulator and an environment in JAX.
+        env = envs.Hosted.of(env) if index.get("env", {}).get("is") == "envs.Hosted" else envs.make(env)
+    return _unpack_one(index, arrays, {"agent": agent, "env": env, "measure": measure})
 
 
 def write_results(folder: Path, results: Results) -> None:

@@ -1,6 +1,5 @@
 """Single environments, stepped one after another. That is quicker than Gymnasium's `SyncVectorEnv`."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,11 +52,6 @@ class Copies:
     def render(self) -> Any:
         return self._envs[0].render() if self._envs[0].render_mode == "rgb_array" else None
 
-    def close(self) -> None:
-        with contextlib.ExitStack() as closing:  # One that fails must not leave the others open.
-            for env in self._envs:
-                closing.callback(env.close)
-
     def _started(self, results: Sequence[Any]) -> View:
         obs, infos = zip(*map(check_reset, results), strict=True)
         return self._translator.of_each(obs, infos, [False] * len(obs))
@@ -75,8 +69,10 @@ def limit_and_stack(env: Any) -> tuple[int | None, int]:
     while isinstance(layers[-1], gymnasium.Wrapper):
         layers.append(layers[-1].env)
     limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
-    stacks = [layer for layer in layers if isinstance(layer, FrameStackObservation)]
-    shape = env.observation_space.shape
-    # Stacks of a few numbers take less room whole than as frames.
-    is_stack = stacks and shape == stacks[0].observation_space.shape and len(shape or ()) > 2
-    return min(limits, default=None), stacks[0].stack_size if is_stack else 1
+    stack = next((layer.stack_size for layer in layers if isinstance(layer, FrameStackObservation)), 1)
+    return min(limits, default=None), stack if is_stack(env.observation_space, stack) else 1
+
+
+def is_stack(space: gymnasium.Space, frames: int) -> bool:
+    """Only images count. A stack of a few numbers takes less room whole than as frames."""
+    return space.shape is not None and len(space.shape) > 2 and space.shape[0] == frames

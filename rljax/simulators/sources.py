@@ -1,29 +1,36 @@
 """Opening simulators from an id, a function or a ready environment, and closing them."""
 
 import contextlib
-import importlib
+import importlib.util
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from rljax.config import check_name
 from rljax.packages import require_package
 from rljax.simulators import atari
 from rljax.simulators.copies import Copies, check_reset
 from rljax.simulators.protocol import Simulator
-from rljax.simulators.vectors import Vector
+from rljax.simulators.vectors import Vector, close
 
 
 class Lent:
-    """An environment that the user made, and will close. A save knows it by its name alone."""
+    """An environment that the user made, and will close. A save knows it by its name and `settings`."""
 
     def __init__(self, env: gymnasium.Env | VectorEnv) -> None:
         self.env = env
         self.__name__ = env.spec.id if env.spec else type(env.unwrapped).__name__
+
+    def settings(self) -> dict[str, Any]:
+        """Return the arguments that `gymnasium.make` was given, if it made this or its first copy."""
+        core = self.env.unwrapped
+        has_copies = isinstance(core, SyncVectorEnv | AsyncVectorEnv)
+        spec = core.get_attr("spec")[0] if has_copies else core.spec  # type: ignore[union-attr]
+        return {"id": spec.id, **spec.kwargs} if spec else {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Lent) and other.env is self.env
@@ -39,6 +46,7 @@ def registered_ids(wanted: str = "") -> list[str]:
     """List Gymnasium's ids, with Atari's if `wanted` looks like one of those."""
     if re.search("^ale/|noframeskip", wanted.lower()):
         require_package("ale_py", "ale-py", wanted)
+    if re.search("^ale/|-v[04]$", wanted.lower()) and importlib.util.find_spec("ale_py"):
         importlib.import_module("ale_py")
     return list(gymnasium.registry)
 
@@ -56,48 +64,45 @@ def probe(source: Source, options: dict[str, Any], mask: str | None) -> tuple[An
     if isinstance(source, str) and atari.is_game(_registered(source)):
         with opened(source, options, None, 1) as games:
             return games.spec, None, None
-    env = source.env if isinstance(source, Lent) else _make(source, options)
-    with _closing(_adapted([env], None), is_lent=isinstance(source, Lent)):
+    with _made(source, options, 1) as (env,):
+        _adapted([env], None)  # It refuses spaces before anything is asked of them.
         mask = mask if mask in check_reset(env.reset(seed=0))[1] else None
         simulator = _adapted([env], mask)
         simulator.reset(np.arange(simulator.size))
-    return (
-        simulator.spec,
-        mask,
-        simulator.size if isinstance(source, Lent) or isinstance(env, VectorEnv) else None,
-    )
+    is_fixed = isinstance(source, Lent) or isinstance(env, VectorEnv)
+    return simulator.spec, mask, simulator.size if is_fixed else None
 
 
 @contextlib.contextmanager
 def opened(source: Source, options: dict[str, Any], mask: str | None, size: int) -> Iterator[Simulator]:
     """Open `size` copies, unless the source is or makes a vector environment."""
-    if isinstance(source, Lent):
-        simulator = _adapted([source.env], mask)
-    elif isinstance(source, str) and atari.is_game(_registered(source)):
-        simulator = atari.open_game(_registered(source), options, size)
+    if isinstance(source, str) and atari.is_game(_registered(source)):
+        with atari.opened(_registered(source), options, size) as games:
+            yield games
     else:
-        with contextlib.ExitStack() as if_it_fails:
-            envs: list[Any] = []
-            while len(envs) < size and not (envs and isinstance(envs[0], VectorEnv)):
-                envs.append(_make(source, options))
-                if_it_fails.callback(envs[-1].close)
-            simulator = _adapted(envs, mask)
-            if_it_fails.pop_all()
-    with _closing(simulator, is_lent=isinstance(source, Lent)):
-        yield simulator
+        with _made(source, options, size) as envs:
+            yield _adapted(envs, mask)
 
 
 @contextlib.contextmanager
-def _closing(simulator: Simulator, *, is_lent: bool) -> Iterator[None]:
-    """A lent simulator stays open, unless it has been left in the middle of a step."""
+def _made(source: Source, options: dict[str, Any], size: int) -> Iterator[list[Any]]:
+    """Make environments, and close them. A lent one stays open, unless a failure left it in mid-step."""
+    envs: list[Any] = [source.env] if isinstance(source, Lent) else []
     try:
-        yield
+        while (
+            not isinstance(source, Lent)
+            and len(envs) < size
+            and not (envs and isinstance(envs[0], VectorEnv))
+        ):
+            envs.append(_make(source, options))
+        yield envs
     except BaseException:
-        with contextlib.suppress(Exception):  # The first failure is the cause.
-            simulator.close()
+        for env in envs:
+            with contextlib.suppress(Exception):  # The first failure is the cause.
+                close(env)
         raise
-    if not is_lent:
-        simulator.close()
+    for env in () if isinstance(source, Lent) else envs:
+        close(env)
 
 
 def _adapted(envs: list[Any], mask: str | None) -> Simulator:

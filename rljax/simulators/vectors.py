@@ -1,5 +1,6 @@
 """A vector environment, in any of its three ways to reset."""
 
+import multiprocessing.connection
 import sys
 from typing import Any
 
@@ -8,7 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from jaxtyping import Bool, Int, Shaped
 
 from rljax.faults import FaultError
-from rljax.simulators.copies import check_reset, limit_and_stack
+from rljax.simulators.copies import check_reset, is_stack, limit_and_stack
 from rljax.simulators.protocol import Step, View
 from rljax.simulators.translation import Translator, only_rows, outcome, with_rows
 
@@ -25,8 +26,9 @@ class Vector:
         # The metadata is shared with other instances, and so tells only of the one that was made last.
         stated = getattr(self._core, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(stated or AutoresetMode.NEXT_STEP)
-        resets_some = type(env) in (SyncVectorEnv, AsyncVectorEnv) or _is_atari(env)
-        if self._mode is AutoresetMode.NEXT_STEP and resets_some:
+        # Without shared memory, a worker that has been reset would still reset again at its next step.
+        resets_some = type(env) is SyncVectorEnv or (type(env) is AsyncVectorEnv and env.shared_memory)
+        if self._mode is AutoresetMode.NEXT_STEP and (resets_some or _is_atari(env)):
             self._mode = AutoresetMode.DISABLED  # Resetting at once keeps the copies in step.
 
     def reset(self, seeds: Int[np.ndarray, " N"]) -> View:
@@ -38,7 +40,11 @@ class Vector:
     def step(
         self, actions: Shaped[np.ndarray, "N ..."], wanted: Bool[np.ndarray, " N"] | None = None
     ) -> Step:
-        obs, rewards, terminations, truncations, info = self._env.step(self._translator.actions(actions))
+        try:
+            obs, rewards, terminations, truncations, info = self._env.step(self._translator.actions(actions))
+        except (EOFError, ConnectionError) as failure:
+            _blame_a_dead_worker(self._env, failure)
+            raise
         reward, terminated, truncated = outcome(rewards, terminations, truncations, self.size)
         ended, real = terminated | truncated, None
         reached = view = self._translator.of_batch(obs, info, terminated)
@@ -59,9 +65,6 @@ class Vector:
         frames: Any = self._env.render() if self._env.render_mode == "rgb_array" else [None]
         return frames[0]
 
-    def close(self) -> None:
-        self._env.close(**({"timeout": _CLOSING_SECONDS} if isinstance(self._core, AsyncVectorEnv) else {}))
-
     def _before_reset(
         self, info: Any, rows: Int[np.ndarray, " some"], terminated: Bool[np.ndarray, " N"]
     ) -> View:
@@ -78,11 +81,41 @@ class Vector:
         if isinstance(core, SyncVectorEnv):
             limits, stacks = zip(*map(limit_and_stack, core.envs), strict=True)
             return None if None in limits else max(limits), stacks[0] if is_unchanged else 1
-        limit = getattr(core, "max_episode_steps", None)
-        if isinstance(core, AsyncVectorEnv):
-            limits = tuple(spec and spec.max_episode_steps for spec in core.get_attr("spec"))
-            limit = None if None in limits else max(limits)
-        return limit, 1
+        if not isinstance(core, AsyncVectorEnv):
+            return getattr(core, "max_episode_steps", None), 1
+
+        def largest(name: str) -> int | None:  # Asking a worker for what it lacks would end it.
+            return max(core.get_attr(name)) if all(core.call("has_wrapper_attr", name)) else None
+
+        stack = largest("stack_size") or 1
+        return largest("_max_episode_steps"), stack if is_stack(
+            self._env.single_observation_space, stack
+        ) else 1
+
+
+def close(env: Any) -> None:
+    if not (workers := getattr(env.unwrapped, "processes", None)):
+        env.close()
+        return
+    try:
+        env.close(timeout=_CLOSING_SECONDS)
+    finally:  # Gymnasium gives up at the first dead worker, and leaves the rest running.
+        for worker in workers:
+            worker.terminate()
+            worker.join()
+        env.unwrapped.closed = True
+
+
+def _blame_a_dead_worker(env: VectorEnv, failure: Exception) -> None:
+    workers = getattr(env.unwrapped, "processes", [])
+    ended = multiprocessing.connection.wait([worker.sentinel for worker in workers], _CLOSING_SECONDS)
+    for number, worker in enumerate(workers):
+        if worker.sentinel in ended:
+            worker.join()
+            if worker.exitcode:
+                raise ChildProcessError(
+                    f"Simulator {number} died, with exit code {worker.exitcode}."
+                ) from failure
 
 
 def _is_atari(env: Any) -> bool:

@@ -21,6 +21,7 @@ WAYS = (
     "Disabled",
     "wrapped NextStep",
     "async NextStep",
+    "async piped NextStep",
     "async SameStep",
 )
 
@@ -34,7 +35,9 @@ def given(way, makers):
     if mode == "SameStep":  # Gymnasium would let the reset overwrite the final observation.
         makers = [functools.partial(_copying, maker) for maker in makers]
     if way.startswith("async"):
-        return AsyncVectorEnv(makers, autoreset_mode=mode, context="forkserver")
+        return AsyncVectorEnv(
+            makers, autoreset_mode=mode, context="forkserver", shared_memory="piped" not in way
+        )
     vector = SyncVectorEnv(makers, autoreset_mode=mode, copy=False)
     return NoPartialResets(vector) if way.startswith("wrapped") else vector
 

@@ -58,9 +58,9 @@ def test_the_protocol():
         host.make(env, episodic_life=True)
 
 
-@pytest.mark.parametrize("name", ["ALE/Pong-v5", "PongNoFrameskip-v4"])
+@pytest.mark.parametrize("name", ["ALE/Pong-v5", "Pong-v4"])
 def test_a_step_is_four_frames_and_the_end_of_the_frames_is_a_time_out(name):
-    env = host.make(name, max_num_frames_per_episode=20)
+    env = host.make(name, max_num_frames_per_episode=20, noop_max=0)
     steps = host.train(0, Recorder(num_envs=1, actions=6), env, 12, progress=False).state["steps"]
     assert steps.truncated[:, 0].tolist() == ([False] * 4 + [True]) * 2 + [False] * 2
     assert not steps.terminated.any()
@@ -95,6 +95,15 @@ def test_gymnasiums_own_frame_stack_is_stored_once_too():
 
     state = host.train(0, TINY, make, 20, progress=False).state
     assert (state.frames.tape.shape[1:], state.frames.written) == ((35, 32), 20 + 2 * 3)
+
+
+@pytest.mark.slow
+def test_a_stack_and_a_time_limit_are_seen_through_workers():
+    def make():
+        return FrameStackObservation(gymnasium.make("ale_py:ALE/Pong-v5", max_episode_steps=9), 3)
+
+    spec = host.make(lambda: gymnasium.vector.AsyncVectorEnv([make], context="forkserver")).spec
+    assert (spec.frame_stack, spec.time_limit) == (3, 9)
 
 
 @pytest.mark.slow

@@ -193,11 +193,11 @@ def die(*_):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(ERROR|WARN)")
-@pytest.mark.parametrize(("fault", "kind"), [(explode, ZeroDivisionError), (die, (EOFError, OSError))])
+@pytest.mark.parametrize(("fault", "kind"), [(explode, ZeroDivisionError), (die, ChildProcessError)])
 def test_no_worker_outlives_a_failure(fault, kind):
-    env = given("async SameStep", [lambda: Counter(4), lambda: Breaking(fault)])
+    env = given("async SameStep", [lambda: Breaking(fault), *[lambda: Counter(4)] * 2])
     with pytest.raises(kind):
-        train(0, Recorder(), env, 60)
+        train(0, Recorder(num_envs=3), env, 60)
     assert not set(env.processes) & set(multiprocessing.active_children())
 
 
@@ -240,10 +240,30 @@ def test_a_failure_leaves_the_last_checkpoint_and_the_same_call_goes_on(tmp_path
         call(steps=12)
 
 
+def test_a_checkpoint_tells_ready_environments_apart(tmp_path):
+    def call(**settings):
+        return train(
+            0, Recorder(num_envs=1), gymnasium.make("FrozenLake-v1", **settings), 6, checkpoint=tmp_path
+        )
+
+    assert toys.leaves_equal(call(is_slippery=False).state, call(is_slippery=False).state)
+    with pytest.raises(rljax.CheckpointError, match="is_slippery"):
+        call(is_slippery=True)
+
+
+def test_a_simulator_whose_spaces_are_refused_is_closed():
+    env = Counter(3)
+    env.action_space = spaces.MultiDiscrete([2, 2])
+    with pytest.raises(ValueError, match="Actions must be Discrete or Box"):
+        host.make(lambda: env)
+    assert env.closed
+
+
 def test_a_run_on_an_id_loads_alone_and_a_save_imports_nothing(tmp_path):
     run = train(0, SMALL_DQN, "gymnasium:CartPole-v1", 200, reports=1)
     rljax.save(tmp_path, run)
     loaded = rljax.load(tmp_path)
+    assert rljax.load(tmp_path, env="CartPole-v1").env == loaded.env
     assert_array_equal(*(host.evaluate(3, x, episodes=4).returns for x in (run, loaded)))
     assert toys.leaves_equal(*(host.resume(x, 20, progress=False).state for x in (run, loaded)))
     with pytest.raises(ValueError, match="does not know"):
