@@ -12,7 +12,7 @@ import rljax
 from rljax import agents, host
 from rljax.schedules import Linear
 
-GAME, GAME_STEPS, GAME_EPISODES, LONGEST_GAME = "ALE/Breakout-v5", 300_000, 16, 2000
+GAME, GAME_STEPS, GAME_EPISODES, LONGEST_GAME = "ALE/Breakout-v5", 200_000, 16, 2000
 
 
 def row(env: str, agent: str, steps: int, scores: np.ndarray, digits: int = 0) -> None:
@@ -34,9 +34,9 @@ def smax(folder: Path) -> None:
 
 def atari(folder: Path) -> None:
     """The preset, scaled down to a budget that two cores can bear."""
-    schedules = {"learning_rate": Linear(5e-4, 2.5e-5, GAME_STEPS), "epsilon": Linear(1, 0.02, 60_000)}
+    schedules = {"learning_rate": Linear(5e-4, 2.5e-5, 300_000), "epsilon": Linear(1, 0.02, 60_000)}
     agent = agents.preset("PQN", "atari", num_envs=32, minibatches=16, **schedules)
-    call = {"seeds": 1, "steps": GAME_STEPS, "reports": 30, "checkpoint": folder, "progress": False}
+    call = {"seeds": 1, "steps": GAME_STEPS, "reports": 20, "checkpoint": folder, "progress": False}
 
     def play(key: object, policy: object) -> rljax.Episodes:
         return host.evaluate(key, policy, GAME, episodes=GAME_EPISODES, max_steps=LONGEST_GAME)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -92,21 +93,12 @@ class _Group:
             assert isinstance(run.env, Hosted)
             return play(key, run.policy, run.env, episodes, False, longest_episode(None, run.env.spec))
 
-        verdicts = {}
-        for lane, which in enumerate(kinds := [_identity(lanes, lane) for lane in range(len(lanes.seeds))]):
-            if which not in verdicts:  # Padding repeats the last run.
-                one = jax.tree.map(lambda x, lane=lane: x[lane], runs.replace(clock=None))
-                verdicts[which] = programs.scored(one.replace(clock=runs.clock), score, played)
-        scores, cut_short, faults = jax.tree.map(
-            lambda *x: np.array(x), *(verdicts[which] for which in kinds)
-        )
+        each = (jax.tree.map(itemgetter(i), runs.replace(clock=None)) for i in range(len(lanes.seeds)))
+        verdicts = [programs.scored(run.replace(clock=runs.clock), score, played) for run in each]
+        scores, cut_short, faults = jax.tree.map(lambda *parts: np.array(parts), *verdicts)
         return Final(scores, cut_short, faults, acting, runs.diary and runs.diary.finished)
 
 
 def _whole(runs: Run, lanes: Lanes, shared: Shared) -> Any:
     agents = jax.vmap(lambda lane: programs.personal(jax.device_put(shared), lane).agent)(lanes)
     return runs.replace(agent=agents, env=shared.env, clock=jax.device_put(shared.clock))
-
-
-def _identity(lanes: Lanes, lane: int) -> tuple[Any, ...]:
-    return tuple(np.asarray(values)[lane].item() for values in jax.tree.leaves(lanes))

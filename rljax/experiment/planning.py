@@ -122,11 +122,12 @@ class Planner:
         return continued
 
     def _lanes(self, cohort: Cohort, run_bytes: float) -> int:
-        if getattr(cohort.shared.env, "copies", None):
-            return 1  # A vector environment is one run's.
-        return self.machine.lanes_for(
-            cohort.runs, run_bytes, getattr(cohort.shared.agent, "runs_per_group", None)
-        )
+        agent, env, _ = cohort.shared
+        lanes = self.machine.lanes_for(cohort.runs, run_bytes, getattr(agent, "runs_per_group", None))
+        if not isinstance(env, Hosted):
+            return lanes
+        # A vector environment is one run's, and a lane of padding would step simulators for nothing.
+        return 1 if env.copies else max(n for n in range(1, lanes + 1) if cohort.runs % n == 0)
 
     def _traced(self, cohort: Cohort, lanes: int) -> Programs | HostedPrograms:
         if (key := (cohort.structure(), lanes)) not in self._programs:
