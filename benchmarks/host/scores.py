@@ -38,15 +38,20 @@ def atari(folder: Path) -> None:
     agent = agents.preset("PQN", "atari", num_envs=32, minibatches=16, **schedules)
     call = {"seeds": 1, "steps": GAME_STEPS, "reports": 20, "checkpoint": folder, "progress": False}
 
-    def play(key: object, policy: object) -> rljax.Episodes:
-        return host.evaluate(key, policy, GAME, episodes=GAME_EPISODES, max_steps=LONGEST_GAME)
+    def play(policy: object, explore: bool) -> rljax.Episodes:
+        return host.evaluate(0, policy, GAME, episodes=GAME_EPISODES, explore=explore, max_steps=LONGEST_GAME)
 
     def tell(report: rljax.Report) -> None:
         print(report.steps, report.means, file=sys.stderr, flush=True)
 
     results = host.sweep(agent, GAME, score=lambda key, run: 0.0, callback=tell, **call)
-    for name, policy in {"PQN": results.policy(0), "random": "random"}.items():
-        played = play(0, policy)
+    players = {
+        "ε = 0.02": (results.policy(0), True),
+        "greedy": (results.policy(0), False),
+        "random": ("random", True),
+    }
+    for name, player in players.items():
+        played = play(*player)
         error = played.returns.std(ddof=1) / GAME_EPISODES**0.5
         print(f"{name}: {played.returns.mean():.1f} ± {error:.1f}, {played.cut_short.sum()} cut short")
     figure = results.plot(title=GAME)
