@@ -4,6 +4,7 @@ A page's Python blocks and `rljax` commands run in order, in one empty folder. T
 run from inside a test: those that `.ci/run` runs itself, and benchmarks, which must say how long they take.
 """
 
+import importlib
 import re
 import runpy
 import shlex
@@ -79,7 +80,7 @@ def test_any_other_command_is_run_by_ci_or_is_a_benchmark():
 )
 def test_a_benchmark_that_the_manual_names_loads(name, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")  # As Python does for a script.
-    loaded = runpy.run_path(str(ROOT / name)) if name.endswith(".py") else runpy.run_module(name)
+    loaded = runpy.run_path(str(ROOT / name)) if name.endswith(".py") else vars(importlib.import_module(name))
     assert loaded["__doc__"]
 
 
