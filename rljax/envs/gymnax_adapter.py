@@ -26,6 +26,8 @@ _DERIVED: dict[str, dict[str, tuple[tuple[str, str], Any]]] = {
         "polemass_length": (("masspole", "length"), operator.mul),
     }
 }
+_WRONG_BOUNDS = ("MemoryChain-bsuite", "MetaMaze-misc", "GaussianBandit-misc")
+"""Their observations leave the bounds that they declare."""
 
 
 class GymnaxEnv(Settings):
@@ -161,8 +163,11 @@ def _read_spec(simulator: Simulator, params: Any) -> Spec:
         usual = _convert(usual_actions, example_action)
         action_space = Box(shape=action_space.shape, dtype=action_space.dtype, usual=usual)
     limit = getattr(params, "max_steps_in_episode", None)
+    is_unbounded = repr(simulator) in _WRONG_BOUNDS
     return Spec(
-        observation_space=_convert(observations, example, simulator.has_binary_frames),
+        observation_space=_convert(
+            None if is_unbounded else observations, example, simulator.has_binary_frames
+        ),
         action_space=action_space,
         time_limit=None if limit is None or is_traced(limit) or math.isinf(limit) else math.ceil(limit),
     )
@@ -182,6 +187,7 @@ def _convert(space: Any, example: Any, binary: bool = False) -> Spaces:
     if hasattr(space, "n") and example.shape == ():
         return Discrete(space.n)
     low, high = getattr(space, "low", -math.inf), getattr(space, "high", math.inf)
-    if is_traced((low, high)) or np.shape(low) not in ((), space.shape) or space.shape != example.shape:
+    shape = getattr(space, "shape", None)
+    if is_traced((low, high)) or np.shape(low) not in ((), shape) or shape != example.shape:
         low, high = -math.inf, math.inf
     return Box(low, high, example.shape, example.dtype, binary=binary)
