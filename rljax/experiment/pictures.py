@@ -51,7 +51,7 @@ def learning_curves(
             curves, times, xlabel = curves[:, :finished], np.arange(1, finished + 1), "episode"
         name = name or str(trial.setting["agent"])
         if label is None:
-            name += f", {sound.sum()} seeds" if len(trials) == 1 else ""
+            name += f", {sound.sum()} seed{'s' * int(sound.sum() != 1)}" if len(trials) == 1 else ""
         else:
             name = label if len(trials) == 1 else f"{label}, {name}"
         name += f" ({(~sound).sum()} failed)" if not sound.all() else ""

@@ -1,6 +1,7 @@
 """Policies: what is left of an agent when learning is taken away."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from rljax import ops, spaces
 from rljax.agents import protocol
 from rljax.agents.protocol import Agent, State
 from rljax.clock import Clock
-from rljax.config import as_pytree
+from rljax.config import as_pytree, check_switch
 from rljax.dp.policies import read_policy
 from rljax.inputs import Checks, observation
 from rljax.keys import Seed, as_key
@@ -34,12 +35,17 @@ class Policy(struct.PyTreeNode):
         """Return the action, within its bounds, for one observation or for each of a batch."""
         if self.initial_memory(1) is not None:
             raise ValueError("This policy is recurrent. Call policy.act, and carry its memory between steps.")
-        space, (obs, allowed) = self.spec.observation_space, self.inputs(obs, allowed)
+        check_single(self.clock)
+        return self._action(as_key(key), *self.inputs(obs, allowed), check_switch("explore", explore))
+
+    @partial(jax.jit, static_argnames="explore")
+    def _action(self, key: Key[Array, ""], obs: Obs, allowed: Mask, explore: bool) -> Action:
+        space = self.spec.observation_space
         batch = spaces.batch_shape(space, obs)
         obs = jax.tree.map(lambda part, leaf: leaf.reshape(-1, *part.shape), space, obs)
         if allowed is not None:
             allowed = jnp.broadcast_to(allowed, (*batch, allowed.shape[-1])).reshape(-1, allowed.shape[-1])
-        action = self.act(as_key(key), obs, explore=explore, allowed=allowed).action
+        action = self.act(key, obs, explore=explore, allowed=allowed).action
         return spaces.clip(self.spec.action_space, action.reshape(*batch, *action.shape[1:]))
 
     def inputs(self, obs: Obs, allowed: Mask) -> tuple[Obs, Mask]:

@@ -122,3 +122,11 @@ def test_misfits_are_refused(run):
             policy(0, obs)
     with pytest.raises(ValueError, match="Pass allowed="):
         rljax.train(0, DQN(), rljax.envs.Masked(Loop(), lambda obs: [True]), 10).policy(0, 0)
+
+
+def test_calling_a_policy_compiles_once(compilations):
+    first, second = (rljax.train(seed, rljax.agents.QLearning(), "RandomWalk", 10).policy for seed in (0, 1))
+    first(0, 1)
+    compilations()
+    second(1, 2)
+    assert compilations() == 0
