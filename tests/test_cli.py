@@ -194,7 +194,7 @@ def test_sigterm_saves_and_says_how_to_go_on(tmp_path):
         ("train ppo --env CartPole-v1 --grid gamma=0.9, 0.99", "no spaces"),
         ("train ppo --env CartPole-v1 --grid gamma=0.9,2", "gamma must be in [0, 1]"),
         ("train ppo --env CartPole-v1 --grid network=64:rellu", "Did you mean 'relu'"),
-        ("train ppo --env CartPole-v1 --preset atari", "Did you mean 'minatar'"),
+        ("train ppo --env CartPole-v1 --preset minatr", "Did you mean 'minatar'"),
         ("train ppo dqn --env CartPole-v1 --epochs 2", "Unknown option '--epochs'"),
         ("report", "Name at least one folder"),
         ("report nowhere", "Nothing is saved in"),
