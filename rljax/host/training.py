@@ -93,10 +93,8 @@ def resume(
     if not isinstance(run, Run) or not isinstance(run.env, Hosted):
         raise TypeError("rljax.host.resume takes a run that trained on a simulator. Try rljax.resume.")
     check_single(run.clock)
-    windows, hosted = (
-        budget.windows(steps, block_size(run.agent), reports),
-        Hosted.of(run.env if env is None else env),
-    )
+    windows = budget.windows(steps, block_size(run.agent), reports)
+    hosted = Hosted.of(run.env if env is None else env)
     hosted.check_takes(run.agent.num_envs)
     if hosted.spec != run.env.spec:
         raise ValueError(f"The run trained on {run.env.spec}, but env has {hosted.spec}.")
