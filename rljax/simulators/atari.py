@@ -1,4 +1,4 @@
-"""Atari through ale-py's vector environment, under the protocol of Machado et al. (2018)."""
+"""Atari through ale-py's vector environment: sticky actions, whole games and raw scores."""
 
 import contextlib
 import dataclasses
