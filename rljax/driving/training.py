@@ -131,10 +131,8 @@ def _act(carry: Carry, moment: Moment, time: Int[Array, ""]) -> tuple[Decision, 
     """Return the decision, and the memory that it was made with."""
 
     def one(run: Run, _: Window, moment: Any) -> tuple[Decision, Memory]:
-        agent, memory = (
-            run.agent,
-            rollout.forget(moment.memory, moment.first, initial_memory(run.agent, run.env)),
-        )
+        agent = run.agent
+        memory = rollout.forget(moment.memory, moment.first, initial_memory(agent, run.env))
         clock = run.clock.after(agent.num_envs * jnp.minimum(time, agent.unroll - 1))
 
         def act(key: Array, obs: Any, **context: Any) -> Decision:

@@ -69,6 +69,8 @@ def check_id(name: str) -> str:
         return check_name("environment", name, _TASKS)
     if name.lower().startswith(smax.PREFIX):
         return smax.PREFIX + smax.check_scenario("scenario", name[len(smax.PREFIX) :])
+    if name in names():  # Looking among Gymnasium's ids may load the Atari emulator.
+        return name
     from rljax.simulators import sources
 
     if ":" in name:

@@ -223,10 +223,10 @@ class Programs:
     def __init__(self, lanes: Lanes, shared: Shared, recording: Recording, devices: Devices) -> None:
         self.devices = devices
         self.by_run, self.whole = (self._sharding(spec) for spec in (_BY_RUN, _WHOLE))
-        lanes, shared = shapes_of(lanes, self.by_run), shapes_of(shared, self.whole)
+        lanes, shared = _shapes(lanes, self.by_run), _shapes(shared, self.whole)
         measure, by_episode, episodes, score = recording
         starting = start_group.trace(lanes, shared, measure, by_episode, devices)
-        self.carry: Carry = shapes_of(starting.out_info, self.by_run)
+        self.carry: Carry = _shapes(starting.out_info, self.by_run)
         """The shapes of a group's state."""
         most = min(max(_TOTALS_IN_A_CALL // self.carry.window.lost.size, 1), _STINTS_IN_A_CALL)
         self._padding = np.full(most, -1, np.int32)
@@ -270,7 +270,7 @@ class Programs:
         return SingleDeviceSharding(self.devices[0]) if is_one else NamedSharding(_mesh(self.devices), spec)
 
 
-def shapes_of(tree: T, sharding: Sharding) -> T:
+def _shapes(tree: T, sharding: Sharding) -> T:
     def shape(leaf: Any) -> jax.ShapeDtypeStruct:
         kind = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
         return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=sharding, weak_type=kind.weak_type)

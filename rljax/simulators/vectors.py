@@ -87,10 +87,8 @@ class Vector:
         def largest(name: str) -> int | None:  # Asking a worker for what it lacks would end it.
             return max(core.get_attr(name)) if all(core.call("has_wrapper_attr", name)) else None
 
-        stack = largest("stack_size") or 1
-        return largest("_max_episode_steps"), stack if is_stack(
-            self._env.single_observation_space, stack
-        ) else 1
+        limit, stack = largest("_max_episode_steps"), largest("stack_size") or 1
+        return limit, stack if is_stack(self._env.single_observation_space, stack) else 1
 
 
 def close(env: Any) -> None:
