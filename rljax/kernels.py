@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import jaxprs_in_params
+from jax.extend.core import Primitive, jaxprs_in_params
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array
 
 from rljax.config import is_traced
 from rljax.placement import on_cpu
@@ -23,7 +25,7 @@ _INLINE = frozenset(
     expm1 floor gather ge gt imag integer_pow iota is_finite jit le log log1p logistic lt max min mul mulhi
     ne neg not or pad pow random_bits random_fold_in random_split random_unwrap random_wrap real reduce_or
     rem reshape round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin
-    slice split sqrt square squeeze stack sub tanh tile transpose unstack while xla_metadata_value xor
+    slice split sqrt square squeeze stack stored sub tanh tile transpose unstack while xor
     """.split()  # noqa: SIM905
 )
 
@@ -33,13 +35,27 @@ def _takes_hints() -> bool:
 
 
 def stored(value: T) -> T:
-    """Compute `value` once. Left alone, XLA repeats cheap arithmetic for every element that uses it.
+    """Compute `value` once, in a kernel of its own, and likewise its derivatives.
 
-    `jax.lax.optimization_barrier` does as much from JAX 0.11, but JAX 0.10 drops it too early.
+    Left alone, XLA repeats cheap arithmetic for every element that uses it, and draws whatever surrounds a
+    sum into one slow library call. `jax.lax.optimization_barrier` prevents both from JAX 0.11, but JAX 0.10
+    drops it too early.
     """
-    if not (on_cpu() and is_traced(value)):
-        return value
-    return _hinted(_same(value)) if _takes_hints() else jax.lax.optimization_barrier(value)
+    return jax.tree.map(lambda leaf: _stored_p.bind(leaf) if is_traced(leaf) else leaf, value)
+
+
+def _fence(value: Array) -> Array:
+    return _hinted(jax.jit(lambda x: x)(value)) if _takes_hints() else jax.lax.optimization_barrier(value)
+
+
+# A primitive of its own, because differentiation would drop the hints.
+_stored_p = Primitive("stored")
+_stored_p.def_impl(lambda value: value)
+_stored_p.def_abstract_eval(lambda kind: kind)
+ad.deflinear2(_stored_p, lambda gradient, _: [stored(gradient)])
+batching.defvectorized(_stored_p)
+mlir.register_lowering(_stored_p, lambda _, value: [value])
+mlir.register_lowering(_stored_p, mlir.lower_fun(_fence, multiple_results=False), platform="cpu")
 
 
 def in_one_kernel(loop: Callable[[], T]) -> T:
@@ -56,11 +72,6 @@ def in_one_kernel(loop: Callable[[], T]) -> T:
     else:
         results = run(program.consts)
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
-
-
-@jax.jit
-def _same(value: T) -> T:
-    return value
 
 
 def _hinted(results: T, **hints: str) -> T:

@@ -9,7 +9,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from rljax.networks.layers import cos_pi, uniform_init
+from rljax.networks.layers import Dense, cos_pi
 from rljax.networks.network import Network
 from rljax.ops import Categorical, Gaussian, SquashedGaussian
 from rljax.spaces import Discrete
@@ -46,9 +46,9 @@ class QuantileNetwork(QNetwork):
     def outputs(self, features: Features, *inputs: Any) -> Float[Array, "K *batch actions"]:
         (fractions,), width = inputs, features.shape[-1]
         cosines = cos_pi(fractions.reshape(-1, 1) * np.arange(_COSINES, dtype=np.float32))
-        embedding = jax.nn.relu(nn.Dense(width, kernel_init=uniform_init(), name="embedding")(cosines))
+        embedding = jax.nn.relu(Dense(width, name="embedding")(cosines))
         mixed = features * embedding.reshape(*fractions.shape, *[1] * (features.ndim - fractions.ndim), width)
-        hidden = nn.Dense(width, kernel_init=uniform_init(), name="hidden")(mixed.reshape(-1, width))
+        hidden = Dense(width, name="hidden")(mixed.reshape(-1, width))
         return super().outputs(jax.nn.silu(hidden).reshape(mixed.shape))
 
 

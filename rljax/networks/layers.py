@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 
-from rljax import kernels
+from rljax.networks import products
 
 
 def uniform_init(gain: float = 1.0, **axes: Any) -> Any:
@@ -24,6 +24,18 @@ def cos_pi(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return angle * series
 
 
+class Dense(nn.Module):
+    """`nn.Dense` on a batch of rows: the same parameters and the same function."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "N inputs"]) -> Float[Array, "N features"]:
+        weights = self.param("kernel", uniform_init(), (x.shape[-1], self.features), jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
+        return products.dense(x, weights) + bias
+
+
 class Head(nn.Module):
     """A linear layer with a row of weights for each output, in which layout XLA's gradient is the faster."""
 
@@ -35,35 +47,7 @@ class Head(nn.Module):
         shape = (self.outputs, features.shape[-1])
         weights = self.param("weights", uniform_init(self.gain, in_axis=1, out_axis=0), shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.outputs,), jnp.float32)
-        return jnp.einsum("nf,of->no", features, weights) + bias
-
-
-@jax.custom_vjp  # Or differentiation would drop the fences.
-def turned(x: Array) -> Array:
-    """Swap the first and last axes. XLA does that ten times faster alone than fused with anything."""
-    return kernels.stored(kernels.stored(x).swapaxes(0, -1))
-
-
-turned.defvjp(lambda x: (turned(x), None), lambda _, gradient: (turned(gradient),))
-
-
-@jax.custom_vjp
-def product(
-    weights: Float[Array, "outputs inputs"], x: Float[Array, "inputs N"]
-) -> Float[Array, "outputs N"]:
-    """`weights @ x`. JAX would make x's gradient transposed, and turning it costs more than the product."""
-    return weights @ x
-
-
-def _product_gradients(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    weights, x = saved
-    # XLA repacks a product's second operand. Where the result is small, that had better be the smaller one.
-    if 4 * weights.size < gradient.size < x.size:
-        return turned(jnp.einsum("in,on->io", x, gradient)), turned(weights) @ gradient
-    return jnp.einsum("on,in->oi", gradient, x), turned(weights) @ gradient
-
-
-product.defvjp(lambda weights, x: (weights @ x, (weights, x)), _product_gradients)
+        return products.head(features, weights) + bias
 
 
 class LayerNorm(nn.Module):
@@ -78,10 +62,9 @@ class LayerNorm(nn.Module):
         size = x.shape[self.axis]
         scale = self.param("scale", nn.initializers.ones, (size,), jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (size,), jnp.float32)
-        flat, along = (x.reshape(size, -1), (-1, 1)) if self.axis == 0 else (x, (-1,))
-        centred = flat if self.centred else flat - flat.mean(self.axis, keepdims=True)
-        normal = centred * jax.lax.rsqrt((centred**2).mean(self.axis, keepdims=True) + 1e-6)
-        return (normal * scale.reshape(along) + bias.reshape(along)).reshape(x.shape)
+        flat, along = ((size, -1), (size, 1)) if self.axis == 0 else ((-1, size), (1, size))
+        scale, bias = scale.reshape(along), bias.reshape(along)
+        return products.layer_norm(x.reshape(flat), scale, bias, self.axis, self.centred).reshape(x.shape)
 
 
 class Conv(nn.Module):
@@ -128,7 +111,7 @@ class Conv(nn.Module):
             x = jnp.concatenate(shifts, axis=0 if self.batch_last else -1)
         weights = weights.reshape(-1, self.features)
         if self.batch_last:
-            return product(weights.T, x.reshape(len(x), -1)).reshape(self.features, *x.shape[1:])
+            return products.batch_last(weights.T, x.reshape(len(x), -1)).reshape(self.features, *x.shape[1:])
         return (x.reshape(-1, x.shape[-1]) @ weights).reshape(*x.shape[:-1], self.features)
 
 
@@ -143,7 +126,7 @@ class Flatten(nn.Module):
         shape = self.features, len(x)
         weights = self.param("weights", uniform_init(in_axis=1, out_axis=0), shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
-        return turned(product(weights, x)) + bias
+        return products.turned(products.batch_last(weights, x)) + bias
 
 
 class GRU(nn.Module):

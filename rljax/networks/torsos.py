@@ -10,7 +10,8 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from rljax.config import check_count, check_switch
-from rljax.networks.layers import Conv, Flatten, LayerNorm, turned, uniform_init
+from rljax.networks.layers import Conv, Dense, Flatten, LayerNorm
+from rljax.networks.products import turned
 from rljax.spaces import Spaces
 
 Activation = Callable[[Array], Array]
@@ -43,7 +44,7 @@ class MLP(nn.Module):
     def __call__(self, x: Float[Array, "N ..."]) -> Float[Array, "N features"]:
         x = x.reshape(len(x), -1)
         for width in self.hidden:
-            x = nn.Dense(width, kernel_init=uniform_init())(x)
+            x = Dense(width)(x)
             x = self.activation(LayerNorm()(x) if self.layer_norm else x)
         return x
 
