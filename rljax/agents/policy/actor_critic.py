@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Key
 from rljax import ops, spaces
 from rljax.agents import descent
 from rljax.agents.normaliser import Normaliser
+from rljax.agents.policy import successors
 from rljax.agents.policy.value_scale import ValueScale
 from rljax.agents.settings import DeepSettings
 from rljax.clock import Time
@@ -154,9 +155,8 @@ class ActorCritic(DeepSettings, kw_only=True):
         """
         state = state.replace(normaliser=state.normaliser.add_rewards(block, self.gamma))
         if memory is None:
-            value, next_value = (
-                minibatches.in_chunks(state.value, x)[0] for x in (block.obs, block.next_obs)
-            )
+            value, _ = minibatches.in_chunks(state.value, block.obs)
+            next_value = successors.values(lambda obs: state.value(obs)[0], block, value)
         else:
             value, memories = state.value(block.obs, memory, block.first)
             next_value, _ = state.value(block.next_obs, {"critic": memories})
