@@ -38,6 +38,11 @@ class Clock(NamedTuple):
         low = self.low + jnp.asarray(steps).astype(jnp.uint32)
         return Clock(self.high + (low < self.low), low)
 
+    def after_blocks(self, blocks: Int[ArrayLike, ""], size: int) -> "Clock":
+        """Return the clock `blocks * size` steps later, which may be more than one word holds."""
+        blocks, word = jnp.asarray(blocks).astype(jnp.uint32), np.uint32(size)
+        return Clock(self.high + jax.lax.mulhi(blocks, word), self.low).after(blocks * word)
+
     def as_float(self) -> Float[Array, "*batch"]:
         return self.high.astype(jnp.float32) * 2.0**32 + self.low.astype(jnp.float32)
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Key
 
+from rljax import kernels
 from rljax.clock import Clock
 from rljax.config import check_count, check_switch
 from rljax.envs import Env
@@ -85,5 +86,8 @@ def _play(
         streams, transition = rollout.step(streams, keys, env, act, memory)
         return time + 1, streams, played.after(transition, env.spec)
 
+    def unfinished(carry: tuple[Array, rollout.Streams, Episodes]) -> Bool[Array, ""]:
+        return (carry[0] < max_steps) & carry[2].cut_short.any()
+
     carry = jnp.int32(0), rollout.reset(reset_key, env, n, memory), Episodes.unplayed(n)
-    return jax.lax.while_loop(lambda carry: (carry[0] < max_steps) & carry[2].cut_short.any(), step, carry)[2]
+    return kernels.run_by_run(lambda: jax.lax.while_loop(unfinished, step, carry)[2])

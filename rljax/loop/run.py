@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, Key
 
+from rljax import kernels
 from rljax.agents import protocol
 from rljax.agents.protocol import Agent, State
 from rljax.clock import Clock
@@ -148,7 +149,14 @@ def advance(run: Run, window: Window, blocks: Int[Array, ""]) -> tuple[Run, Wind
         run, totals = _one_block(carry[0])
         return run, carry[1].add(totals)
 
-    return jax.lax.fori_loop(0, blocks, body, (run, window))
+    def loop() -> tuple[Run, Window]:
+        later, totals = jax.lax.fori_loop(0, blocks, body, (run, window))
+        return later.own_part(), totals
+
+    # What the runs of a batch have in common stays unbatched.
+    own, totals = kernels.run_by_run(loop)
+    clock = run.clock.after_blocks(blocks, protocol.block_size(run.agent))
+    return own.replace(agent=run.agent, env=run.env, clock=clock), totals
 
 
 def checked(run: Run) -> Run:

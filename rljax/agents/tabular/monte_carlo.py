@@ -14,6 +14,7 @@ from rljax.agents.tabular.stepwise import Moment
 from rljax.agents.tabular.table import Table
 from rljax.config import Real, check_switch, choice, count, is_traced, static
 from rljax.faults import Faults
+from rljax.kernels import RUNS_IN_TURN
 from rljax.types import Spec
 
 
@@ -29,6 +30,7 @@ class Episodes(NamedTuple):
 class MonteCarlo(Stepping, kw_only=True):
     """Keeps an episode until it ends, and then moves the estimate of each visit towards its return."""
 
+    runs_per_group: ClassVar[int] = RUNS_IN_TURN  # Side by side, all runs would wait at each episode's end.
     usual_decay: ClassVar[Real] = 1
 
     visits: Literal["first", "every"] = choice("first", "every")
