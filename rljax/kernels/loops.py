@@ -43,7 +43,7 @@ def run_by_run(loop: Callable[[], T]) -> T:
 
 
 def _call(loop: Callable[[], T], compiled: Callable[[Any], Program]) -> T:
-    if not takes_hints() or jax.config.jax_disable_jit:
+    if not takes_hints() or jax.config.values["jax_disable_jit"]:
         return loop()
     program, shapes = jax.make_jaxpr(loop, return_shape=True)()
     return jax.tree.unflatten(jax.tree.structure(shapes), compiled(program.jaxpr)(program.consts))
