@@ -14,6 +14,7 @@ from rljax.kernels import fences
 pytestmark = pytest.mark.optimised
 
 ROWS = np.array([3, 1, 3, 7])  # One repeats, and one is outside the table.
+BY_ROW = jax.lax.ScatterDimensionNumbers((1,), (0,), (0,))
 STEPS = {
     "one write": (True, lambda x, i: x.at[i % 5, 1].set(x[0, 0] + i)),
     "many sums": (True, lambda x, i: x.at[ROWS, i % 4].add(x[i % 5])),
@@ -24,6 +25,7 @@ STEPS = {
     "long sum": (False, lambda x, i: x / 2 + jnp.resize(x + i, 8192).mean()),
     "batched writes": (False, lambda x, i: jax.vmap(lambda row: row.at[row.argmin()].add(1))(x)),
     "a grid of writes": (False, lambda x, i: x.at[ROWS.reshape(2, 2), 0].add(x[:2, :2])),
+    "narrow indices": (False, lambda x, i: jax.lax.scatter_add(x, ROWS.astype("u1")[:, None], x[:4], BY_ROW)),
     "sort": (False, lambda x, i: jnp.sort(x + x[::-1], 0)),
 }
 
@@ -48,7 +50,14 @@ def test_a_loop_gives_the_same_in_one_kernel_or_is_left_alone(name):
 
 @pytest.mark.parametrize(
     ("batch", "entries", "in_turn"),
-    [((3,), 4, True), ((2, 3), 4, True), ((17,), 4, False), ((9, 3), 4, False), ((2,), 10**5, False)],
+    [
+        ((0,), 4, False),
+        ((3,), 4, True),
+        ((2, 3), 4, True),
+        ((17,), 4, False),
+        ((9, 3), 4, False),
+        ((2,), 10**5, False),
+    ],
 )
 def test_only_a_few_small_runs_take_turns(batch, entries, in_turn):
     def count_up(counts, turns):
@@ -86,14 +95,40 @@ def test_an_agent_learns_the_same_in_one_kernel(agent, env):
     chex.assert_trees_all_close(train(5), [leaf[5] for leaf in side_by_side], rtol=1e-4, atol=1e-5)
 
 
-def test_a_derivative_passes_through_one_kernel():
-    def total(rate):
-        def step(i, x):
-            return x.at[ROWS].add(rate * x[0])
+@jax.custom_jvp
+def sorted_in_its_derivative(x):
+    return x
 
-        return kernels.run_by_run(lambda: jax.lax.fori_loop(0, jnp.int32(3), step, jnp.ones(5))).sum()
 
-    assert jax.jit(lambda rate: jax.jvp(total, (rate,), (1.0,)))(0.5) == (5 + 9 * 0.5, 9)
+sorted_in_its_derivative.defjvps(lambda change, _, x: change * jnp.sort(x + 1)[0] / (x.min() + 1))
+
+
+def grown(rate):
+    """Each of three turns adds `rate` to three of five ones."""
+
+    def step(i, x):
+        return sorted_in_its_derivative(x.at[ROWS].add(rate * x[0]))
+
+    turns = jax.lax.optimization_barrier(jnp.int32(3))
+    return kernels.run_by_run(lambda: jax.lax.fori_loop(0, turns, step, jnp.ones(5))).sum()
+
+
+def test_a_loop_in_one_kernel_has_derivatives_and_may_stand_beside_a_loss():
+    assert jax.jit(jax.jacfwd(grown))(0.5) == pytest.approx(9)
+    assert jax.jit(jax.grad(lambda rate: (rate**2, grown(rate)), has_aux=True))(0.5) == (1, 5 + 9 * 0.5)
+
+
+def test_a_batch_of_any_size_exports():
+    rates = jax.ShapeDtypeStruct(jax.export.symbolic_shape("runs"), jnp.float32)
+    exported = jax.export.export(jax.jit(jax.vmap(grown)))(rates)
+    np.testing.assert_array_equal(exported.call(jnp.arange(2.0)), [5, 14])
+
+
+def test_runs_that_are_sharded_over_devices_take_no_turns():
+    mesh = jax.sharding.AbstractMesh((2,), ("runs",), axis_types=(jax.sharding.AxisType.Auto,))
+    rates = jax.ShapeDtypeStruct((4,), jnp.float32, sharding=jax.NamedSharding(mesh, jax.P("runs")))
+    lowered = jax.jit(jax.vmap(grown)).trace(rates).lower(lowering_platforms=("cpu",))
+    assert "xla_cpu_small_call" not in lowered.as_text()
 
 
 def test_a_clock_counts_blocks_past_one_word():

@@ -81,7 +81,7 @@ def test_successors_are_valued_as_by_a_pass_over_them_all(jumps):
 
     def values(obs, next_obs, terminated):
         block = Transition.blank(spec, 7, 5)._replace(obs=obs, next_obs=next_obs, terminated=terminated)
-        return successors.values(lambda obs: obs.sum(-1), block, obs.sum(-1))
+        return successors.values(lambda _, obs: obs.sum(-1), None, block, obs.sum(-1))
 
     found = np.asarray(jax.jit(jax.vmap(values))(obs, next_obs, terminated))
     np.testing.assert_allclose(found[~terminated], next_obs.sum(-1)[~terminated], atol=1e-5)
@@ -89,15 +89,23 @@ def test_successors_are_valued_as_by_a_pass_over_them_all(jumps):
 
 def test_two_updates_of_an_actor_critic_have_a_gradient_in_the_learning_rate():
     env, key = rljax.envs.make("CartPole-v1"), jax.random.key(0)
-    agent = A2C(network=MLP((4,)), num_envs=2, unroll=4, optimizer=optax.sgd, standardise_values=False)
+    agent = A2C(network=MLP((4,)), num_envs=2, unroll=4, optimizer=optax.sgd)
     obs = np.random.default_rng(0).normal(size=(5, 2, 4)).astype("f")
     block = Transition.blank(env.spec, 4, 2)._replace(obs=obs[:-1], next_obs=obs[1:], reward=obs[1:, :, 0])
 
-    def chance(rate):
+    def usual_target(rate):
         learner, state = agent.replace(learning_rate=rate), agent.init(key, env.spec)
         for _ in range(2):
             state, _ = learner.learn(state, key, block, 0)
-        return learner.distribution(state, obs[0]).log_prob(jnp.zeros(2, int)).sum()
+        return state.value_scale.mean
 
-    (_, slope), (low, _), (high, _) = map(jax.jit(jax.value_and_grad(chance)), (0.02, 0.01, 0.03))
+    (_, slope), (low, _), (high, _) = map(jax.jit(jax.value_and_grad(usual_target)), (0.02, 0.01, 0.03))
     np.testing.assert_allclose(slope, (high - low) / 0.02, rtol=0.05)
+
+
+@pytest.mark.parametrize("dtype", [int, bool])
+def test_an_mlp_has_a_gradient_on_whole_numbers(dtype):
+    network, x = MLP((3,), lambda x: x), np.eye(2, 4, dtype=dtype)
+    with jax.numpy_rank_promotion("raise"):
+        grads = jax.grad(lambda params: network.apply(params, x).sum())(network.init(jax.random.key(0), x))
+    np.testing.assert_array_equal(grads["params"]["Dense_0"]["kernel"], x.T @ np.ones((2, 3)))

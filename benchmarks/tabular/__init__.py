@@ -32,18 +32,25 @@ def _beside_peers(agent: str, env: str, *, every_way: bool = False, **options: A
     return Row(f"{agent}, {env}", contenders, target=200, **options)
 
 
-def _one_seed(agent: str, env: str, **options: Any) -> Row:
+def _few_seeds(agent: str, env: str, seeds: int, **options: Any) -> Row:
+    """One seed is a plain `train`, and more are a `sweep`."""
+    ours = "tabular.ours:train" if seeds == 1 else "tabular.ours:sweep"
     contenders = [
-        Contender("`train`", "tabular.ours:train", (agent, TEXTBOOK, env, 1, STEPS)),
+        Contender("rljax", ours, (agent, TEXTBOOK, env, seeds, STEPS)),
+        Contender("numba", "tabular.with_numba:train", (agent, env, seeds, STEPS), NUMBA),
         Contender("Loop on lists", "tabular.with_loops:lists", (agent, env, STEPS)),
     ]
-    return Row(f"{agent}, {env}", contenders, **options)
+    return Row(f"{agent}, {env}, {_counted(seeds)}", contenders, **options)
+
+
+def _counted(seeds: int) -> str:
+    return "1 seed" if seeds == 1 else f"{seeds} seeds"
 
 
 def _alone(agent: str, env: str, seeds: int, steps: int, short: bool = False, **settings: Any) -> Row:
     name = agent + "".join(f", `{name}={value}`" for name, value in settings.items())
     contender = Contender("`sweep`", "tabular.ours:sweep", (agent, settings, env, seeds, steps))
-    return Row(f"{name}, {env}, {seeds} seeds", [contender], short=short)
+    return Row(f"{name}, {env}, {_counted(seeds)}", [contender], short=short)
 
 
 _MANY = [
@@ -52,7 +59,11 @@ _MANY = [
     _beside_peers("Sarsa", "CliffWalking-v1"),
     _beside_peers("Sarsa", "Taxi-v4"),
 ]
-_ONE = [_one_seed("QLearning", "CliffWalking-v1", short=True), _one_seed("Sarsa", "Taxi-v4")]
+_FEW = [
+    _few_seeds("QLearning", "CliffWalking-v1", 1, short=True),
+    _few_seeds("Sarsa", "Taxi-v4", 1),
+    _few_seeds("QLearning", "Taxi-v4", 10),
+]
 _OTHERS = [
     _alone("ExpectedSarsa", "FrozenLake8x8-v1", 333, 6000, n_step=4),
     _alone("DoubleQLearning", "FrozenLake8x8-v1", 333, 10_000),
@@ -62,12 +73,13 @@ _OTHERS = [
     _alone("DynaQ", "Taxi-v4", 77, 4000),
     _alone("CertaintyEquivalent", "FrozenLake8x8-v1", 77, 4000),
     _alone("LinearSarsa", "MountainCar-v0", 77, 5000, short=True, lam=0.9),
+    _alone("LinearSarsa", "MountainCar-v0", 1, 100_000, lam=0.9),
     _alone("LinearQLearning", "MountainCar-v0", 77, 10_000),
     _alone("LinearTD", "MountainCar-v0", 77, 10_000),
     _alone("TDC", "MountainCar-v0", 77, 10_000),
 ]
 TABLES = [
     Table("1000 tabular seeds", "Steps", _MANY, "Loop on lists"),
-    Table("One tabular seed", "Steps", _ONE, "Loop on lists", target=1),
+    Table("A few tabular seeds", "Steps", _FEW, "Loop on lists", target=1),
     Table("Other tabular and linear agents", "Steps", _OTHERS),
 ]

@@ -46,13 +46,7 @@ def fits_alone(jaxpr: Any) -> bool:
     def fits(equation: JaxprEqn) -> bool:
         name = equation.primitive.name
         if name.startswith("scatter"):
-            lists, is_batched = (
-                _lists_of_writes(equation),
-                equation.params["dimension_numbers"].operand_batching_dims,
-            )
-            return not lists or (
-                len(lists) == 1 and not is_batched and 0 < _shape(equation, 1)[lists[0]] <= _MOST_WRITES
-            )
+            return _can_write_one_by_one(equation)
         if name in _REDUCTIONS:
             return math.prod(_shape(equation, 0)) <= _LONGEST_REDUCTION
         return name in _INLINE_UNBATCHED and all(map(fits_inside, jaxprs_in_params(equation.params)))
@@ -71,6 +65,16 @@ def without_scatters(part: Any) -> Any:
 
 def _shape(equation: JaxprEqn, operand: int) -> tuple[int, ...]:
     return equation.invars[operand].aval.shape  # type: ignore[attr-defined]
+
+
+def _can_write_one_by_one(scatter: JaxprEqn) -> bool:
+    lengths = [_shape(scatter, 1)[axis] for axis in _lists_of_writes(scatter)]
+    is_batched = scatter.params["dimension_numbers"].operand_batching_dims
+    is_narrow = scatter.invars[1].aval.dtype.itemsize < 4  # type: ignore[attr-defined]
+    # XLA checks a single write's bounds in the index's own type, which a narrow one may overflow.
+    return not lengths or (
+        len(lengths) == 1 and 0 < lengths[0] <= _MOST_WRITES and not (is_batched or is_narrow)
+    )
 
 
 def _lists_of_writes(scatter: JaxprEqn) -> list[int]:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import jax
+from jax.custom_derivatives import SymbolicZero
 
 from rljax.kernels import inlining
 from rljax.kernels.fences import hinted, takes_hints
@@ -37,7 +38,8 @@ def run_by_run(loop: Callable[[], T]) -> T:
     def compiled(jaxpr: Any) -> Program:
         if not inlining.fits_alone(jaxpr):
             return _ordinary(jaxpr)
-        return _in_turn(_kernel(inlining.without_scatters(jaxpr)), _ordinary(jaxpr), RUNS_IN_TURN)
+        kernel, ordinary = _kernel(inlining.without_scatters(jaxpr)), _ordinary(jaxpr)
+        return _differentiated_as(ordinary, _in_turn(kernel, ordinary, RUNS_IN_TURN))
 
     return _call(loop, compiled)
 
@@ -62,20 +64,42 @@ def _kernel(jaxpr: Any) -> Program:
     )
 
 
+def _differentiated_as(ordinary: Program, program: Program) -> Program:
+    """A derivative may hold operations that fit no kernel."""
+    whole = jax.custom_jvp(lambda arguments: program(arguments))
+
+    def change(given: tuple[list[Any]], changes: tuple[list[Any]]) -> Any:
+        moving = {place: x for place, x in enumerate(changes[0]) if not isinstance(x, SymbolicZero)}
+        at = {place: given[0][place] for place in moving}
+        return jax.jvp(partial(_with_some, ordinary, given[0]), (at,), (moving,))
+
+    whole.defjvp(change, symbolic_zeros=True)
+    return whole
+
+
 def _in_turn(alone: Program, ordinary: Program, most: int) -> Program:
     whole = jax.custom_batching.custom_vmap(alone)
 
     @whole.def_vmap
     def batch(size: int, batched: list[list[bool]], arguments: list[Any]) -> tuple[list[Any], list[bool]]:
-        own = {position: leaf for position, leaf in enumerate(arguments) if batched[0][position]}
-
-        def member(program: Program, own: dict[int, Any]) -> list[Any]:
-            return program([own.get(*numbered) for numbered in enumerate(arguments)])
-
-        if size == 1 or (size <= most and bytes_in(own) <= size * _SMALL_RUN):
-            results = jax.lax.map(partial(member, _in_turn(alone, ordinary, most // size)), own)
+        own = {place: leaf for place, leaf in enumerate(arguments) if batched[0][place]}
+        if _take_turns(own, size, most):
+            each = _in_turn(alone, ordinary, most // size)
+            results = jax.lax.map(partial(_with_some, each, arguments), own)
         else:
-            results = jax.vmap(partial(member, ordinary))(own)
+            results = jax.vmap(partial(_with_some, ordinary, arguments))(own)
         return results, [True] * len(results)
 
     return whole
+
+
+def _take_turns(runs: dict[int, Any], size: int, most: int) -> bool:
+    meshes = (jax.typeof(leaf).sharding.mesh for leaf in runs.values())
+    # Runs that are sharded over devices would all be gathered to each.
+    if jax.export.is_symbolic_dim(size) or not all(mesh.empty or mesh.are_all_axes_manual for mesh in meshes):
+        return False
+    return size == 1 or (0 < size <= most and bytes_in(runs) <= size * _SMALL_RUN)
+
+
+def _with_some(program: Program, arguments: list[Any], replacements: dict[int, Any]) -> list[Any]:
+    return program([replacements.get(*numbered) for numbered in enumerate(arguments)])

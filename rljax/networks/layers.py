@@ -24,6 +24,10 @@ def cos_pi(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return angle * series
 
 
+def _promoted(x: Array, weights: Array) -> Array:
+    return jnp.asarray(x, jnp.result_type(x, weights))
+
+
 class Dense(nn.Module):
     """`nn.Dense` on a batch of rows: the same parameters and the same function."""
 
@@ -33,7 +37,7 @@ class Dense(nn.Module):
     def __call__(self, x: Float[Array, "N inputs"]) -> Float[Array, "N features"]:
         weights = self.param("kernel", uniform_init(), (x.shape[-1], self.features), jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
-        return products.dense(x, weights) + bias
+        return products.dense(_promoted(x, weights), weights) + bias[None]
 
 
 class Head(nn.Module):
@@ -47,7 +51,7 @@ class Head(nn.Module):
         shape = (self.outputs, features.shape[-1])
         weights = self.param("weights", uniform_init(self.gain, in_axis=1, out_axis=0), shape, jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.outputs,), jnp.float32)
-        return products.head(features, weights) + bias
+        return products.head(_promoted(features, weights), weights) + bias[None]
 
 
 class LayerNorm(nn.Module):

@@ -27,7 +27,7 @@ def dense(x: Float[Array, "N inputs"], weights: Float[Array, "inputs outputs"]) 
     if len(weights) > _FEW:
         return x @ weights
     x = stored(x)
-    return reduce(jnp.add, (x[:, k, None] * row for k, row in enumerate(weights)))
+    return reduce(jnp.add, (x[:, k, None] * row[None] for k, row in enumerate(weights)))
 
 
 @dense.defjvp
@@ -47,7 +47,11 @@ def head(x: Float[Array, "N inputs"], weights: Float[Array, "outputs inputs"]) -
 @head.defjvp
 def _head_change(given: Pair, changes: Pair) -> Pair:
     (x, weights), (dx, dweights) = given, changes
-    by_x = dx @ weights.T if len(weights) > _FEW else jnp.stack([(dx * row).sum(-1) for row in weights], -1)
+    by_x = (
+        dx @ weights.T
+        if len(weights) > _FEW
+        else jnp.stack([(dx * row[None]).sum(-1) for row in weights], -1)
+    )
     return head(x, weights), by_x + jnp.einsum("ni,oi->no", x, dweights)
 
 

@@ -156,7 +156,7 @@ class ActorCritic(DeepSettings, kw_only=True):
         state = state.replace(normaliser=state.normaliser.add_rewards(block, self.gamma))
         if memory is None:
             value, _ = minibatches.in_chunks(state.value, block.obs)
-            next_value = successors.values(lambda obs: state.value(obs)[0], block, value)
+            next_value = successors.values(lambda state, obs: state.value(obs)[0], state, block, value)
         else:
             value, memories = state.value(block.obs, memory, block.first)
             next_value, _ = state.value(block.next_obs, {"critic": memories})

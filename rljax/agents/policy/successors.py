@@ -1,6 +1,8 @@
 """Valuing the states that a block's steps reached, without a second pass of the critic over all of them."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +11,12 @@ from jaxtyping import Array, Float
 from rljax import branching
 from rljax.types import Obs, Transition
 
+Critic = Callable[[Any, Obs], Float[Array, "*batch"]]
 
-def values(
-    critic: Callable[[Obs], Float[Array, " N"]], block: Transition, value: Float[Array, "T N"]
-) -> Float[Array, "T N"]:
-    """Return V(s') for each step that did not terminate, given V(s) for all. It has no gradient.
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def values(critic: Critic, state: Any, block: Transition, value: Float[Array, "T N"]) -> Float[Array, "T N"]:
+    """Return `critic(state, block.next_obs)` wherever a step did not terminate, given that of `block.obs`.
 
     Most successors are where the next step starts. The critic sees the rest, one from each stream at a time.
     """
@@ -26,9 +29,16 @@ def values(
     def value_earliest(_turn: Array, _due: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         next_value, left = carry
         earliest = left.argmax(0)
-        found = critic(jax.tree.map(lambda x: jnp.asarray(x)[earliest, jnp.arange(streams)], block.next_obs))
+        found = critic(
+            state, jax.tree.map(lambda x: jnp.asarray(x)[earliest, jnp.arange(streams)], block.next_obs)
+        )
         chosen = left & (jnp.arange(steps)[:, None] == earliest)
-        return jnp.where(chosen, jax.lax.stop_gradient(found), next_value), left & ~chosen
+        return jnp.where(chosen, found, next_value), left & ~chosen
 
-    following = jnp.roll(jax.lax.stop_gradient(value), -1, 0)
-    return branching.repeat(own_pass.sum(0).max(), value_earliest, (following, own_pass))[0]
+    return branching.repeat(own_pass.sum(0).max(), value_earliest, (jnp.roll(value, -1, 0), own_pass))[0]
+
+
+@values.defjvp
+def _change(critic: Critic, given: tuple[Any, ...], changes: tuple[Any, ...]) -> tuple[Array, Array]:
+    """A loop of unknown length has no gradient, so that of a whole update takes the plain way."""
+    return jax.jvp(lambda state, block, _: critic(state, block.next_obs), given, changes)
