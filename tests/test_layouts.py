@@ -1,5 +1,6 @@
 """Where the form of a computation follows its shapes, every form gives the same answer."""
 
+import math
 from functools import partial
 
 import chex
@@ -56,7 +57,11 @@ def centred_layer_norm(x, scale, bias):
             [(5, 4), (1, 4), (1, 4)],
         ),
         (centred_layer_norm, partial(plain_layer_norm, axis=0), [(4, 5), (4, 1), (4, 1)]),
-        (kernels.stored, lambda x: x, [(3,)]),
+        (
+            lambda x, y: math.prod(kernels.stored((x, y > 0, y, x * 2))[:3]),
+            lambda x, y: x * (y > 0) * y,
+            [(3,), (3,)],
+        ),
     ],
 )
 def test_a_rearranged_layer_has_the_plain_ones_derivatives(ours, plain, shapes):

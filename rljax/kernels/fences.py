@@ -1,6 +1,7 @@
 """Keeping XLA from fusing across a value."""
 
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
@@ -30,20 +31,34 @@ def stored(value: T) -> T:
 
     Left alone, XLA repeats cheap arithmetic for every element that uses it, and draws whatever surrounds a
     sum into one slow library call. `jax.lax.optimization_barrier` prevents both from JAX 0.11, but JAX 0.10
-    drops it too early.
+    drops it too early. Nothing uses a leaf until all are ready, which can put a read before a write.
     """
-    return jax.tree.map(lambda leaf: _stored_p.bind(leaf) if is_traced(leaf) else leaf, value)
+    leaves, structure = jax.tree.flatten(value)
+    return jax.tree.unflatten(structure, _where(is_traced, leaves))
 
 
-def _fence(value: Array) -> Array:
-    return hinted(jax.jit(lambda x: x)(value)) if takes_hints() else jax.lax.optimization_barrier(value)
+def _where(chosen: Callable[[Any], bool], values: Sequence[Any]) -> list[Any]:
+    """Store the chosen values together, and pass the others by."""
+    some = [value for value in values if chosen(value)]
+    done = iter(_stored_p.bind(*some) if some else ())
+    return [next(done) if chosen(value) else value for value in values]
+
+
+def _unless_zero(changes: Sequence[Any]) -> list[Any]:
+    return _where(lambda change: not isinstance(change, ad.Zero), changes)
+
+
+def _fence(*values: Array) -> tuple[Array, ...]:
+    return hinted(jax.jit(lambda x: x)(values)) if takes_hints() else jax.lax.optimization_barrier(values)
 
 
 # A primitive of its own, because differentiation would drop the hints.
 _stored_p = Primitive("stored")
-_stored_p.def_impl(lambda value: value)
-_stored_p.def_abstract_eval(lambda kind: kind)
-ad.deflinear2(_stored_p, lambda gradient, _: [stored(gradient)])
-batching.defvectorized(_stored_p)
-mlir.register_lowering(_stored_p, lambda _, value: [value])
-mlir.register_lowering(_stored_p, mlir.lower_fun(_fence, multiple_results=False), platform="cpu")
+_stored_p.multiple_results = True
+_stored_p.def_impl(lambda *values: values)
+_stored_p.def_abstract_eval(lambda *kinds: kinds)
+ad.primitive_jvps[_stored_p] = lambda values, changes: (_stored_p.bind(*values), _unless_zero(changes))
+ad.primitive_transposes[_stored_p] = lambda gradients, *_: _unless_zero(gradients)
+batching.primitive_batchers[_stored_p] = lambda values, axes: (_stored_p.bind(*values), axes)
+mlir.register_lowering(_stored_p, lambda _, *values: values)
+mlir.register_lowering(_stored_p, mlir.lower_fun(_fence), platform="cpu")
