@@ -1,5 +1,3 @@
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +7,7 @@ from numpy.testing import assert_allclose
 import rljax
 from rljax import linear
 from rljax.agents import TDC, LinearQLearning, LinearSarsa, LinearTD
+from tests.compiled import made_inside_loops
 from tests.toys import Settle
 
 SWING = rljax.envs.InvertedPendulum()
@@ -86,8 +85,7 @@ def test_a_step_does_not_touch_all_the_tiles(agent, batched):
         return rljax.train(seed, agent, SWING, 100, reports=1).state
 
     program = jax.jit(jax.vmap(learnt) if batched else learnt)
-    text = program.lower(np.arange(3) if batched else 0).compile().as_text()
-    loops = [part for part in text.split("\n\n") if not part.startswith(("%fused", "%wrapped", "ENTRY"))]
-    large = re.findall(rf"(\S+) = \w+\[(?:3,)*(?:{size}|{3 * size})\S* (?:copy|fusion)\(", "\n".join(loops))
+    text = program.lower(np.arange(17) if batched else 0).compile().as_text()  # Too many to take turns.
+    large = made_inside_loops(text, f"(?:17,)?(?:3,)?(?:{size}|{3 * size})")
     assert large
     assert [name for name in large if "scatter" not in name and "dynamic-update-slice" not in name] == []

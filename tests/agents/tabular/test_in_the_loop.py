@@ -23,6 +23,7 @@ from rljax.agents import (
 )
 from rljax.cli import main
 from rljax.spaces import Discrete
+from tests.compiled import made_inside_loops
 from tests.toys import Loop, Settle
 
 AGENTS = [
@@ -179,9 +180,8 @@ def test_a_step_does_not_touch_the_whole_table(agent, batched):
         ).state
 
     program = jax.jit(jax.vmap(learnt) if batched else learnt)
-    text = program.lower(np.arange(3) if batched else 0).compile().as_text()
-    loops = [part for part in text.split("\n\n") if not part.startswith(("%fused", "%wrapped", "ENTRY"))]
-    large = re.findall(r"(\S+) = \w+\[(?:3,)?(?:7919|15838)\S* (?:copy|fusion)\(", "\n".join(loops))
+    text = program.lower(np.arange(17) if batched else 0).compile().as_text()  # Too many to take turns.
+    large = made_inside_loops(text, "(?:17,)?(?:7919|15838)")
     assert large
     assert [name for name in large if "scatter" not in name and "dynamic-update-slice" not in name] == []
 
